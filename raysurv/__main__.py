@@ -1,0 +1,3 @@
+from raysurv.cli import main
+
+main()

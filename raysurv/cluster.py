@@ -1,0 +1,123 @@
+"""Starts Ray or joins it, quietly, and decides where workers go."""
+
+import logging
+import os
+import secrets
+import site
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from raysurv.errors import UserError
+from raysurv.fitting.packs import CPU_CACHE
+from raysurv.study.schema import Resources
+
+_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # workers hang under `uv run` otherwise
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # it prints a banner at any verbosity
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they would log packs, not configurations
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+}
+_GPU_SHARE = 0.25  # of a card's memory for one pack: footprints are estimates
+
+
+@dataclass(frozen=True)
+class Placement:
+    """capacity: the bytes that one pack may use."""
+
+    workers: int
+    device: str
+    capacity: float
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"CPU": 1, "GPU": 1} if self.device == "cuda" else {"CPU": 1}
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Uses the Ray that this process already has, else the one at `address` or RAY_ADDRESS, else its own."""
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address == "local" else {}
+    with _environment(_SETTINGS | loopback), TemporaryDirectory(prefix="raysurv-") as home:
+        import ray
+
+        if ray.is_initialized():
+            yield
+            return
+        logging.disable(logging.CRITICAL)  # Ray's libraries each set up loggers of their own on import
+        try:
+            _start_local(Path(home)) if address == "local" else _join(address)
+            yield
+        finally:
+            ray.shutdown()
+            logging.disable(logging.NOTSET)
+
+
+def _start_local(home: Path) -> None:
+    import ray
+
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # read on import, which may have come first
+    # A head asks the cloud metadata addresses where it is, unless its home holds this file.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    (home / ".ray").mkdir()
+    (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))  # Ray would announce one that it made
+    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+        gpus = torch.cuda.device_count()
+        ray.init("local", num_gpus=gpus, include_dashboard=False, log_to_driver=False)
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise UserError(
+            f"No Ray cluster answers at {address} ({error}). Correct --address, or leave it out."
+        ) from None
+
+
+def place(asked: Resources) -> Placement:
+    """One worker for each GPU if there are any, else for each CPU."""
+    import ray
+
+    have = ray.cluster_resources()
+    cpus, gpus = int(have.get("CPU", 0)), int(have.get("GPU", 0))
+    if asked.device == "cuda" and not gpus:
+        raise UserError("resources.device is cuda, but Ray and torch see no GPU. Set it to cpu or auto.")
+    if not cpus:
+        raise UserError(
+            "The Ray cluster offers no CPU. Add a worker node, or start the head with --num-cpus."
+        )
+    if asked.device == "cpu" or not gpus:
+        return Placement(min(asked.workers or cpus, cpus), "cpu", CPU_CACHE)
+    memory = ray.get(ray.remote(num_gpus=1)(_gpu_memory).remote())
+    return Placement(min(asked.workers or gpus, gpus, cpus), "cuda", _GPU_SHARE * memory)
+
+
+def _gpu_memory() -> int:
+    return torch.cuda.mem_get_info()[1]
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})

@@ -1,0 +1,1 @@
+"""From a user's files to one cohort: ids, outcomes, covariates and omics layers."""

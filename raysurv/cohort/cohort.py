@@ -1,0 +1,59 @@
+"""A cohort in memory."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Layer:
+    """values: (samples, features), float32. row: each cohort row's sample, or -1 if it lacks the layer."""
+
+    names: np.ndarray
+    values: np.ndarray
+    row: np.ndarray
+
+    @property
+    def present(self) -> np.ndarray:
+        return self.row >= 0
+
+    def matrix(self) -> np.ndarray:
+        """A copy of the values of the cohort's rows that have this layer."""
+        return self.values[self.row[self.present]]
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """One row per sample with an outcome. Rows of one `group` are never on both sides of a split."""
+
+    ids: np.ndarray
+    time: np.ndarray
+    event: np.ndarray
+    group: np.ndarray
+    covariates: pd.DataFrame
+    layers: dict[str, Layer] = field(default_factory=dict)
+    gene_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            ids=self.ids[rows],
+            time=self.time[rows],
+            event=self.event[rows],
+            group=self.group[rows],
+            covariates=self.covariates.iloc[rows],
+            layers={name: replace(layer, row=layer.row[rows]) for name, layer in self.layers.items()},
+        )
+
+    def gene_set_overlap(self) -> dict[str, int]:
+        """For each layer, its most genes in any one gene set. Empty without gene sets."""
+        names = {name: set(layer.names.tolist()) for name, layer in self.layers.items() if self.gene_sets}
+        return {
+            n: max(len(known.intersection(genes)) for genes in self.gene_sets.values())
+            for n, known in names.items()
+        }

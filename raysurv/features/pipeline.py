@@ -1,0 +1,109 @@
+"""Runs a feature plan: fitted on one training set, then applied to any rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Self
+
+import numpy as np
+
+from raysurv.cohort.cohort import Cohort
+from raysurv.errors import UserError
+from raysurv.features.covariates import encode_covariates, fit_covariates
+from raysurv.features.step import Block, FeaturePlan, State, Step
+from raysurv.nn.rows import CLINICAL, JOINT, Layout, Rows
+from raysurv.store.arrays import nest, unnest
+
+Cache = Callable[[tuple, Callable[[], State]], State]
+"""Given what a state depends on within one training set, and how to compute it, returns the state."""
+
+
+@dataclass(frozen=True)
+class _StandIn(Step):
+    """Learns what a patient who lacks the layer is given: the training rows' mean."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        return {"mean": block.values.mean(0)}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return block
+
+
+@dataclass(frozen=True)
+class Features:
+    """A plan with the state of each step, under "block/position of the step/"."""
+
+    plan: FeaturePlan
+    state: State
+
+    @classmethod
+    def fit(
+        cls, plan: FeaturePlan, training: Cohort, cache: Cache = lambda key, fit: fit()
+    ) -> tuple[Self, Rows]:
+        """The fitted plan, and the training rows as it transforms them."""
+        state: State = {}
+
+        def fit_step(steps: tuple[Step, ...], block: Block) -> State:
+            name = block.layer
+            if not block.values.size:
+                raise UserError(
+                    f'Layer "{name}" has no usable feature in a training set of {len(training)} rows: all are '
+                    "constant or mostly missing there. Leave it out of the model's omics."
+                )
+            origin = plan.layers if name == JOINT else ()
+            key = name, origin, steps[:-1], steps[-1].fitted_as()
+            fitted = cache(key, partial(steps[-1].fit, block, training))
+            state.update(nest(f"{name}/{len(steps)}", fitted))
+            return fitted
+
+        if plan.clinical:
+            state |= nest(CLINICAL, fit_covariates(training.covariates))
+        return cls(plan, state), _run(plan, training, fit_step, unnest(CLINICAL, state))
+
+    def transform(self, cohort: Cohort) -> Rows:
+        def fitted(steps: tuple[Step, ...], block: Block) -> State:
+            return unnest(f"{block.layer}/{len(steps)}", self.state)
+
+        return _run(self.plan, cohort, fitted, unnest(CLINICAL, self.state))
+
+
+def _run(
+    plan: FeaturePlan, cohort: Cohort, state_of: Callable[[tuple[Step, ...], Block], State], clinical: State
+) -> Rows:
+    """`state_of` is given the steps so far, and the block that is about to enter the last of them."""
+
+    def through(steps: tuple[Step, ...], block: Block) -> Block:
+        for i, step in enumerate(steps, 1):
+            block = step.apply(state_of(steps[:i], block), block)
+        return block
+
+    blocks, present = [], {}
+    for name, steps in plan.layers:
+        layer = cohort.layers[name]
+        block = through(steps, Block(name, layer.matrix(), layer.names))
+        values = np.empty((len(cohort), len(block.names)), np.float32)
+        values[layer.present] = block.values
+        values[~layer.present] = state_of((*steps, _StandIn()), block)["mean"]
+        blocks.append(replace(block, values=values))
+        present[name] = layer.present
+    if plan.joint and blocks:
+        values, names = np.hstack([block.values for block in blocks]), np.hstack([b.names for b in blocks])
+        blocks = [through(plan.joint, Block(JOINT, values, names))]
+        present = {JOINT: np.any(list(present.values()), axis=0)}
+    matrices = {block.layer: np.ascontiguousarray(block.values.T, np.float32) for block in blocks}
+    if plan.clinical:
+        matrices[CLINICAL] = encode_covariates(clinical, cohort.covariates)
+    pathways = next((block.pathways for block in blocks if block.pathways), None)
+    return Rows(matrices, cohort.time, cohort.event, present, pathways)
+
+
+def widest_layout(plan: FeaturePlan, cohort: Cohort) -> Layout:
+    """Roughly what the plan will give, from the numbers of columns alone. Used to size packs."""
+
+    def after(steps: tuple[Step, ...], features: int) -> int:
+        return reduce(lambda width, step: step.width(width), steps, features)
+
+    widths = {name: after(steps, len(cohort.layers[name].names)) for name, steps in plan.layers}
+    if plan.joint and widths:
+        widths = {JOINT: after(plan.joint, sum(widths.values()))}
+    return Layout(widths | ({CLINICAL: 3 * cohort.covariates.shape[1]} if plan.clinical else {}))

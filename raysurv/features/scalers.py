@@ -1,0 +1,142 @@
+"""Steps that put features on a common scale. The scalers also fill missing cells with the median."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raysurv.errors import UserError
+from raysurv.features.step import Block, State, Step
+
+if TYPE_CHECKING:
+    from raysurv.cohort.cohort import Cohort
+
+
+def quantiles(values: np.ndarray, *levels: float) -> np.ndarray:
+    """(levels, features): `np.nanquantile` down the rows, without its Python loop over the columns."""
+    ordered = np.sort(values, axis=0)
+    place = np.multiply.outer(levels, np.maximum((~np.isnan(values)).sum(0) - 1, 0))
+    low, high = (np.take_along_axis(ordered, end(place).astype(int), 0) for end in (np.floor, np.ceil))
+    return np.nan_to_num(low + (high - low) * (place % 1)).astype(np.float32)
+
+
+def _filled(values: np.ndarray, median: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), median, values)
+
+
+class Scaler(Step):
+    """Fills with `median`, clips to [`low`, `high`], subtracts `centre` and divides by `scale`."""
+
+    def apply(self, state: State, block: Block) -> Block:
+        clipped = _filled(block.values, state["median"]).clip(state["low"], state["high"])
+        return replace(
+            block, values=(clipped - state["centre"]) / np.where(state["scale"], state["scale"], 1)
+        )
+
+
+@dataclass(frozen=True)
+class Standard(Scaler):
+    """Mean 0 and variance 1, after clipping at `clip` robust deviations from the median, if given.
+
+    The robust deviation is the interquartile range / 1.349. Where that is zero, as for a rare
+    mutation, it is the standard deviation.
+    """
+
+    clip: float | None = None
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        lower, median, upper = quantiles(block.values, 0.25, 0.5, 0.75)
+        values = _filled(block.values, median)
+        reach = np.full_like(median, np.inf)
+        if self.clip is not None:
+            reach = self.clip * np.where(upper > lower, (upper - lower) / 1.349, values.std(0))
+        low, high = median - reach, median + reach
+        values = values.clip(low, high)
+        return {"median": median, "low": low, "high": high, "centre": values.mean(0), "scale": values.std(0)}
+
+
+@dataclass(frozen=True)
+class MinMax(Scaler):
+    """The training range becomes [0, 1]; other rows are clipped to it."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        low, median, high = quantiles(block.values, 0, 0.5, 1)
+        return {"median": median, "low": low, "high": high, "centre": low, "scale": high - low}
+
+
+@dataclass(frozen=True)
+class BetaValues(Scaler):
+    """Leaves methylation beta values as they are, and refuses anything else."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        _require_within(block, 0, 1, "beta values between 0 and 1")
+        (median,) = quantiles(block.values, 0.5)
+        zeros, ones = np.zeros_like(median), np.ones_like(median)
+        return {"median": median, "low": zeros, "high": ones, "centre": zeros, "scale": ones}
+
+
+@dataclass(frozen=True)
+class Squash(Step):
+    """Maps standard scores into (0, 1), close to their normal quantile."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        return {}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return replace(block, values=0.5 + 0.5 * np.tanh(0.85 * block.values))
+
+
+@dataclass(frozen=True)
+class Log(Step):
+    """log(1 + x). Refuses a layer with negative values."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        _require_within(block, 0, np.inf, "expression values of 0 or more")
+        return {}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return replace(block, values=np.log1p(block.values.clip(min=0)))
+
+
+@dataclass(frozen=True)
+class LogIfRaw(Step):
+    """Puts raw abundances on the log scale, and leaves every other kind of layer alone.
+
+    Raw means that no training value is negative and some exceed 100. If most non-zero values are also
+    whole numbers, they are counts, and each row is first scaled to the training rows' median total.
+    """
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        raw = bool(np.fmin.reduce(block.values, None) >= 0 and np.fmax.reduce(block.values, None) > 100)
+        total = 0.0
+        if raw:
+            tallies = [((x > 0).sum(), ((x > 0) & (x == x.round())).sum()) for x in block.slabs()]
+            positive, whole = np.sum(tallies, axis=0)
+            total = (
+                float(np.median(self._totals(block))) if 2 * whole > positive and len(block.names) > 1 else 0
+            )
+        return {"raw": np.array([raw]), "total": np.array([total], np.float32)}
+
+    def apply(self, state: State, block: Block) -> Block:
+        if not state["raw"][0]:
+            return block
+        values = block.values.clip(min=0)
+        if state["total"][0]:
+            values *= state["total"] / self._totals(block).clip(min=1)[:, None]
+        return replace(block, values=np.log1p(values, out=values))
+
+    @staticmethod
+    def _totals(block: Block) -> np.ndarray:
+        return np.sum([np.nansum(slab, 1, dtype=np.float64) for slab in block.slabs()], axis=0)
+
+
+def _require_within(block: Block, low: float, high: float, expected: str) -> None:
+    outside = (block.values < low) | (block.values > high)
+    if outside.any():
+        row, column = np.unravel_index(outside.argmax(), outside.shape)
+        raise UserError(
+            f'Layer "{block.layer}": feature "{block.names[column]}" holds {block.values[row, column]:g}, '
+            f"but the paper's preprocessing needs {expected}. Set preprocess to robust."
+        )

@@ -1,0 +1,89 @@
+"""What a feature step is, and the plan that lists a model's steps."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from raysurv.nn.rows import Pathways
+
+if TYPE_CHECKING:
+    from raysurv.cohort.cohort import Cohort
+
+State = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Block:
+    """One layer on its way through the steps. values: (rows, features), NaN where missing."""
+
+    layer: str
+    values: np.ndarray
+    names: np.ndarray
+    pathways: Pathways | None = None
+
+    def keep(self, columns: np.ndarray) -> Block:
+        return Block(self.layer, self.values[:, columns], self.names[columns])
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        """The columns, a few megabytes at a time, so that wide layers need no large temporaries."""
+        width = max(1, 1_000_000 // max(len(self.values), 1))
+        return (self.values[:, start : start + width] for start in range(0, len(self.names), width))
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    """Saved models name a step by its class, so that name is part of the run format."""
+
+    kinds: ClassVar[dict[str, type[Step]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Step.kinds[cls.__name__] = cls
+
+    @abstractmethod
+    def fit(self, block: Block, training: Cohort) -> State:
+        """Learns from training rows, the only ones that either argument holds."""
+
+    @abstractmethod
+    def apply(self, state: State, block: Block) -> Block: ...
+
+    def fitted_as(self) -> Self:
+        """This step without the settings that only `apply` reads. Equal ones share a cached state."""
+        return self
+
+    def width(self, features: int) -> int:
+        """The most features that can come out, given how many go in."""
+        return features
+
+
+@dataclass(frozen=True)
+class FeaturePlan:
+    """Steps for each omics layer; `joint` steps, if any, then take all layers side by side."""
+
+    layers: tuple[tuple[str, tuple[Step, ...]], ...] = ()
+    joint: tuple[Step, ...] = ()
+    clinical: bool = True
+
+    def shape(self) -> Hashable:
+        """Equal for plans whose results can be stacked: the same kinds of step on the same layers."""
+        chains = (*self.layers, ("", self.joint))
+        return self.clinical, tuple((name, tuple(map(type, steps))) for name, steps in chains)
+
+    def to_json(self) -> dict[str, Any]:
+        def listed(steps: tuple[Step, ...]) -> list:
+            return [[type(step).__name__, asdict(step)] for step in steps]
+
+        layers = {name: listed(steps) for name, steps in self.layers}
+        return {"layers": layers, "joint": listed(self.joint), "clinical": self.clinical}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        def made(steps: list) -> tuple[Step, ...]:
+            return tuple(Step.kinds[kind](**settings) for kind, settings in steps)
+
+        layers = tuple((name, made(steps)) for name, steps in saved["layers"].items())
+        return cls(layers, made(saved["joint"]), saved["clinical"])

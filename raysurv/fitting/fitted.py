@@ -1,0 +1,60 @@
+"""A trained model: all that is needed to give new rows a risk, and how it is saved."""
+
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from raysurv.cohort.cohort import Cohort
+from raysurv.features.pipeline import Features
+from raysurv.features.step import FeaturePlan
+from raysurv.models.base import Inputs, Model
+from raysurv.models.registry import MODELS
+from raysurv.nn.stack import Weights
+from raysurv.store.arrays import Arrays, nest, unnest
+from raysurv.store.folder import Folder
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """encoder: the weights of a frozen pretrained stage, if there is one.
+
+    training: the `risk`, `time` and `event` of the rows that it was trained on.
+    """
+
+    model: Model
+    inputs: Inputs
+    features: Features
+    encoder: Weights
+    weights: Weights
+    training: Arrays
+
+    def risk(self, cohort: Cohort, device: str = "cpu") -> np.ndarray:
+        """(rows,), higher for earlier events."""
+        rows = self.features.transform(cohort)
+        if self.encoder:
+            rows = self.model.pretraining(self.inputs)[-1].encode(self.encoder, rows, device)
+        return self.model.risk(self.weights, rows, device).astype(np.float64)
+
+    def save(self, folder: Folder, name: str) -> None:
+        arrays = nest("features", self.features.state) | nest("encoder", self.encoder)
+        arrays |= nest("weights", self.weights) | nest("training", self.training)
+        folder.write_arrays(f"{name}.safetensors", arrays)
+        description = {
+            "model": self.model.name,
+            "parameters": asdict(self.model),
+            "inputs": asdict(self.inputs),
+            "features": self.features.plan.to_json(),
+        }
+        folder.write_json(f"{name}.json", description, indent=1)
+
+    @classmethod
+    def load(cls, folder: Folder, name: str) -> Self:
+        saved, arrays = folder.read_json(f"{name}.json"), folder.read_arrays(f"{name}.safetensors")
+        return cls(
+            TypeAdapter(MODELS[saved["model"]]).validate_python(saved["parameters"]),
+            TypeAdapter(Inputs).validate_python(saved["inputs"]),
+            Features(FeaturePlan.from_json(saved["features"]), unnest("features", arrays)),
+            *(unnest(part, arrays) for part in ("encoder", "weights", "training")),
+        )

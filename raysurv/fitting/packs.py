@@ -1,0 +1,67 @@
+"""Arranges fits into packs."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import zip_longest
+from math import ceil
+from typing import TypeVar
+
+from raysurv.cohort.cohort import Cohort
+from raysurv.features.pipeline import widest_layout
+from raysurv.fitting.fit import Fit
+from raysurv.models.base import Footprint
+
+T = TypeVar("T")
+
+CPU_CACHE = 24e6  # bytes; a constant, so that packs, and with them the rounding, are the same on any machine
+
+
+class Packer:
+    """capacity: the bytes that one pack may use: the cache on a CPU, a share of the memory on a GPU."""
+
+    def __init__(self, cohort: Cohort, capacity: float = CPU_CACHE) -> None:
+        self.cohort, self.capacity = cohort, capacity
+        self._footprints: dict[tuple[str, int], Footprint] = {}
+
+    def footprint(self, fit: Fit) -> Footprint:
+        recipe, rows = fit.recipe, len(fit.fold.train)
+        key = recipe.until(0).key, (rows := 32 * ceil(rows / 32))
+        if key not in self._footprints:
+            layout = widest_layout(recipe.features, self.cohort)
+            if fit.parent and fit.stage.frozen:
+                layout = fit.parent.stage.encoded(layout)
+            self._footprints[key] = fit.stage.footprint(layout, rows)
+        return self._footprints[key]
+
+    def work(self, fits: Iterable[Fit]) -> float:
+        return sum(self.footprint(fit).work * (fit.stop - fit.start) for fit in fits)
+
+    def packs(self, fits: Iterable[Fit]) -> list[list[Fit]]:
+        """The same fits always give the same packs. Fits that share their input stay side by side."""
+        alike: dict[Hashable, dict[Hashable, list[Fit]]] = defaultdict(lambda: defaultdict(list))
+        for fit in fits:
+            stages, features = fit.recipe.stages, fit.recipe.features
+            shape = fit.stage.shape(len(fit.fold.train)), features.shape(), len(stages), fit.start, fit.stop
+            encoder = stages[:-1] if fit.stage.frozen else ()
+            alike[shape, fit.stop == fit.stage.budget][fit.fold.key, features, encoder].append(fit)
+        return [pack for groups in alike.values() for pack in self._fill(list(groups.values()))]
+
+    def _fill(self, groups: list[list[Fit]]) -> list[list[Fit]]:
+        room = max(
+            1, int(self.capacity // max(self.footprint(fit).memory for group in groups for fit in group))
+        )
+        if whole_groups := room // max(map(len, groups)):
+            return [[fit for group in part for fit in group] for part in _divide(groups, whole_groups)]
+        # Interleaved, so that the first configurations are soon finished on all their folds.
+        return [
+            pack
+            for packs in zip_longest(*(_divide(group, room) for group in groups))
+            for pack in packs
+            if pack
+        ]
+
+
+def _divide(items: Sequence[T], most: int) -> list[list[T]]:
+    """The fewest parts of at most `most` items, about equally long."""
+    parts = ceil(len(items) / most)
+    return [list(items[i * len(items) // parts : (i + 1) * len(items) // parts]) for i in range(parts)]

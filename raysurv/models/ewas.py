@@ -1,0 +1,145 @@
+"""The Deep Survival EWAS network: Ward clusters, layer-wise autoencoders, then Cox fine-tuning."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import ClassVar, Literal, Self
+
+from torch import Tensor, nn
+
+from raysurv.errors import UserError
+from raysurv.features.clusters import WardMeans
+from raysurv.features.filters import MostVariable
+from raysurv.features.scalers import BetaValues
+from raysurv.features.step import FeaturePlan, Step
+from raysurv.models.base import Inputs, Stage
+from raysurv.models.neural import NeuralModel, NeuralStage
+from raysurv.models.parameters import BatchSize, Count, Probability, Rate
+from raysurv.nn.batches import Batch
+from raysurv.nn.layers import BatchNorm, Dropout, Linear
+from raysurv.nn.network import Network, RiskNetwork
+from raysurv.nn.reconstruction import squared_error
+from raysurv.nn.rows import CLINICAL, JOINT
+from raysurv.nn.stack import Sizes, Stack
+
+
+@dataclass(frozen=True, kw_only=True)
+class Autoencoding(NeuralStage):
+    """One depth of pretraining: reconstruct the input through layers of `widths`, set by the model."""
+
+    widths: tuple[int, ...] = ()
+    epochs: Count = 150
+    batch_size: BatchSize = 32
+    optimizer: Literal["adam", "sgd"] = "sgd"
+    lr: Rate = 0.1
+
+    derived: ClassVar[tuple[str, ...]] = ("widths",)
+
+    def structure(self) -> Hashable:
+        return self.widths
+
+    @classmethod
+    def network(cls, settings: Sequence[Self], stack: Stack) -> Network:
+        return _Autoencoder(settings[0].widths, stack)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ewas(NeuralModel):
+    name: ClassVar[str] = "ewas"
+
+    clusters: Count = 128
+    embedding: Count = 16
+    pretrained: bool = True
+    pretrain: Autoencoding = Autoencoding()
+    dropout: Probability = 0.1
+    epochs: Count = 150
+    batch_size: BatchSize = 32
+    lr: Rate = 1e-4
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Halves from the clusters down to the embedding."""
+        halves = (self.clusters >> times for times in range(1, self.clusters.bit_length()))
+        return *(width for width in halves if width > self.embedding), self.embedding
+
+    def paper_steps(self) -> tuple[Step, ...]:
+        return MostVariable(self.max_features), BetaValues()
+
+    def features(self, inputs: Inputs) -> FeaturePlan:
+        if not inputs.layers:
+            raise UserError("ewas needs an omics layer. Name one under cohort.omics and the model's omics.")
+        return replace(super().features(inputs), joint=(WardMeans(self.clusters),))
+
+    def pretraining(self, inputs: Inputs) -> tuple[Stage, ...]:
+        depths = range(1, len(self.widths) + 1) if self.pretrained else ()
+        return tuple(replace(self.pretrain, widths=self.widths[:depth]) for depth in depths)
+
+    def structure(self) -> Hashable:
+        return self.widths
+
+    @classmethod
+    def network(cls, settings: Sequence[Self], stack: Stack) -> RiskNetwork:
+        return _Survival(settings, stack)
+
+
+class _Dense(nn.Module):
+    def __init__(self, stack: Stack, inputs: Sizes, outputs: Sizes) -> None:
+        super().__init__()
+        self.linear = Linear(stack, inputs, outputs, start="glorot")
+        self.norm = BatchNorm(stack, outputs)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return self.norm(self.linear(x).sigmoid(), batch.row_mask)
+
+
+class _Encoder(nn.ModuleList):
+    def __init__(self, widths: Sequence[int], stack: Stack) -> None:
+        sizes = [stack.widths(JOINT), *map(stack.same, widths)]
+        super().__init__(_Dense(stack, inputs, outputs) for inputs, outputs in pairwise(sizes))
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = batch.blocks[JOINT]
+        for layer in self:
+            x = layer(x, batch)
+        return x
+
+
+class _Autoencoder(Network):
+    """Layers are numbered from the outside in, so a deeper autoencoder inherits all of the last one's."""
+
+    def __init__(self, widths: Sequence[int], stack: Stack) -> None:
+        super().__init__()
+        sizes, features = [stack.same(width) for width in widths], stack.widths(JOINT)
+        self.encoder = _Encoder(widths, stack)
+        self.decoder = nn.ModuleList(_Dense(stack, inner, outer) for outer, inner in pairwise(sizes))
+        self.output = Linear(stack, sizes[0], features, start="glorot")
+        self.mask, self.features = stack.mask(features), stack.values(features).view(-1)
+
+    def loss(self, batch: Batch, measure: bool) -> Tensor:
+        x = self.encoder(batch)
+        for layer in reversed(self.decoder):
+            x = layer(x, batch)
+        return (
+            squared_error(self.output(x), batch.blocks[JOINT], batch.shares[JOINT], self.mask) / self.features
+        )
+
+    def score(self, batch: Batch) -> Tensor:
+        return -self.loss(batch, measure=True)
+
+
+class _Survival(RiskNetwork):
+    """Covariates, which the paper does not have, join linearly at the output and start from zero."""
+
+    def __init__(self, settings: Sequence[Ewas], stack: Stack) -> None:
+        super().__init__()
+        widths, one = settings[0].widths, stack.same(1)
+        self.encoder = _Encoder(widths, stack)
+        self.dropout = Dropout(stack, [member.dropout for member in settings])
+        self.risk = Linear(stack, stack.same(widths[-1]), one, bias=False, start="glorot")
+        self.clinical = None
+        if CLINICAL in stack.layouts[0].widths:
+            self.clinical = Linear(stack, stack.widths(CLINICAL), one, bias=False, start="zero")
+
+    def forward(self, batch: Batch) -> Tensor:
+        risk = self.risk(self.dropout(self.encoder(batch)))
+        return (risk if self.clinical is None else risk + self.clinical(batch.blocks[CLINICAL])).squeeze(1)

@@ -1,0 +1,29 @@
+"""Types for models' parameters, with the rule that each value must meet."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+
+@dataclass(frozen=True)
+class Rule:
+    holds: Callable[[Any], bool]
+    text: str
+
+
+Count = Annotated[int, Rule(lambda value: value >= 1, "must be 1 or more")]
+Rate = Annotated[float, Rule(lambda value: 0 < value < float("inf"), "must be above 0")]
+Penalty = Annotated[float, Rule(lambda value: 0 <= value < float("inf"), "must be 0 or more")]
+Share = Annotated[float, Rule(lambda value: 0 < value <= 1, "must be above 0 and at most 1")]
+
+_BELOW_ONE = Rule(lambda value: value is None or 0 <= value < 1, "must be 0 or more and below 1")
+Probability = Annotated[float, _BELOW_ONE]
+OptionalProbability = Annotated[float | None, _BELOW_ONE]
+
+BatchSize = Annotated[
+    int | None,
+    Rule(
+        lambda value: value is None or value >= 2,
+        "must be 2 or more, or null for all rows: the Cox loss and batch norm compare the rows of a batch",
+    ),
+]

@@ -1,0 +1,165 @@
+"""AUTOSurv's pathway-masked variational autoencoder with cyclical KL annealing (KL-PMVAE)."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from raysurv.models.neural import NeuralStage
+from raysurv.models.parameters import Count, Penalty, Rate, Share
+from raysurv.nn.batches import Batch
+from raysurv.nn.layers import BatchNorm, Joined, Linear
+from raysurv.nn.network import Network
+from raysurv.nn.reconstruction import cross_entropy, row_mean
+from raysurv.nn.rows import CLINICAL, Layout, Rows
+from raysurv.nn.sparse import SparseLinear
+from raysurv.nn.stack import Sizes, Stack, Weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class PathwayVae(NeuralStage):
+    latent: Count = 16
+    integration: Literal["entangled", "concatenated"] = "entangled"
+    width: Count = 128  # of the dense layer that stands in for the pathways without gene sets
+    annealing: bool = True
+    cycles: Count = 4
+    ratio: Share = 0.5
+    epochs: Count = 400
+    lr: Rate = 5e-3
+    l2: Penalty = 5e-3
+
+    def kl_weight(self, epoch: int) -> float:
+        """Rises from 0 to 1 over the first `ratio` of each cycle, then stays at 1."""
+        return min(1.0, epoch * self.cycles / self.epochs % 1 / self.ratio) if self.annealing else 1.0
+
+    def groups(self, layout: Layout) -> list[list[str]]:
+        """The blocks of each VAE: one VAE for all, or one for each."""
+        return [layout.omics] if self.integration == "entangled" else [[block] for block in layout.omics]
+
+    def structure(self) -> Hashable:
+        return self.integration
+
+    @classmethod
+    def network(cls, settings: Sequence[Self], stack: Stack) -> Network:
+        return _Vaes(settings, stack)
+
+    def encode(self, weights: Weights, rows: Rows, device: str) -> Rows:
+        means = self.infer(weights, rows, device, lambda vaes, batch: [e(batch) for e in vaes.encoders])
+        values = [*means, *([rows.blocks[CLINICAL]] if CLINICAL in rows.blocks else [])]
+        blocks = dict(zip(self.encoded(rows.layout).widths, values, strict=True))
+        return replace(rows, blocks=blocks, present={}, pathways=None)
+
+    def encoded(self, layout: Layout) -> Layout:
+        latents = {f"latent {i}": self.latent for i in range(len(self.groups(layout)))}
+        return Layout(latents | {name: width for name, width in layout.widths.items() if name == CLINICAL})
+
+
+def encoders_for(settings: Sequence[PathwayVae], stack: Stack) -> nn.ModuleList:
+    return nn.ModuleList(Encoder(blocks, settings, stack) for blocks in settings[0].groups(stack.layouts[0]))
+
+
+class _PathwayLayer(nn.Module):
+    """Genes to pathways or back, then batch norm. It is dense if there are no gene sets."""
+
+    def __init__(self, stack: Stack, inputs: Sizes, outputs: Sizes, *, to_genes: bool) -> None:
+        super().__init__()
+        edges = [layout.pathways.edges for layout in stack.layouts if layout.pathways]
+        self.linear: nn.Module
+        if edges:
+            self.linear = SparseLinear(stack, inputs, outputs, [e[::-1] if to_genes else e for e in edges])
+        else:
+            self.linear = Linear(stack, inputs, outputs, bias=False)
+        self.norm = BatchNorm(stack, outputs)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return self.norm(self.linear(x), batch.row_mask)
+
+
+class Encoder(nn.Module):
+    """Genes → pathways → ReLU, joined with the other blocks → μ."""
+
+    def __init__(self, blocks: list[str], settings: Sequence[PathwayVae], stack: Stack) -> None:
+        super().__init__()
+        first = stack.layouts[0]
+        self.blocks = blocks
+        self.genes = first.pathways.block if first.pathways else first.omics[0]
+        self.latent = [member.latent for member in settings]
+        pathways = [
+            x.pathways.count if x.pathways else m.width for x, m in zip(stack.layouts, settings, strict=True)
+        ]
+        self.sizes = [pathways if block == self.genes else stack.widths(block) for block in blocks]
+        if self.genes in blocks:
+            self.pathways = _PathwayLayer(stack, stack.widths(self.genes), pathways, to_genes=False)
+        self.mean = Joined(stack, self.sizes, self.latent)
+
+    def hidden(self, batch: Batch) -> list[Tensor]:
+        return [
+            self.pathways(batch.blocks[block], batch).relu() if block == self.genes else batch.blocks[block]
+            for block in self.blocks
+        ]
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.mean(self.hidden(batch))
+
+
+class _Decoder(nn.Module):
+    """The mirror image of one block's way in, from the latent code to the logits of its features."""
+
+    def __init__(self, block: str, sizes: Sizes, encoder: Encoder, stack: Stack) -> None:
+        super().__init__()
+        self.block, self.mask = block, stack.mask(stack.widths(block))
+        self.linear = Linear(stack, encoder.latent, sizes, bias=False)
+        self.norm = BatchNorm(stack, sizes)
+        self.genes = None
+        if block == encoder.genes:
+            self.genes = _PathwayLayer(stack, sizes, stack.widths(block), to_genes=True)
+
+    def forward(self, code: Tensor, batch: Batch, measure: bool) -> Tensor:
+        """The block's reconstruction loss, over the rows that have the block."""
+        x = self.norm(self.linear(code), batch.row_mask)
+        logits = x if self.genes is None else self.genes(x.relu(), batch)
+        return cross_entropy(
+            logits, batch.blocks[self.block], batch.shares[self.block], self.mask, measure=measure
+        )
+
+
+class _Vaes(Network):
+    """One VAE for each group of blocks. They share no weight, so their summed loss trains each by itself."""
+
+    def __init__(self, settings: Sequence[PathwayVae], stack: Stack) -> None:
+        super().__init__()
+        self.settings, self.stack = settings, stack
+        self.encoders = encoders_for(settings, stack)
+        self.parts = []
+        self.log_variances, self.decoders = nn.ModuleList(), nn.ModuleList()
+        for encoder in self.encoders:
+            assert isinstance(encoder, Encoder)
+            log_variance = Joined(stack, encoder.sizes, encoder.latent)
+            decoders = [
+                _Decoder(*pair, encoder, stack) for pair in zip(encoder.blocks, encoder.sizes, strict=True)
+            ]
+            self.log_variances.append(log_variance)
+            self.decoders.extend(decoders)
+            self.parts.append((encoder, log_variance, decoders, stack.site()))
+
+    def loss(self, batch: Batch, measure: bool) -> Tensor:
+        kl_weight = self.stack.values([member.kl_weight(self.stack.epoch) for member in self.settings]).view(
+            -1
+        )
+        losses = []
+        for encoder, log_variance_of, decoders, site in self.parts:
+            hidden = encoder.hidden(batch)
+            mean, log_variance = encoder.mean(hidden), log_variance_of(hidden)
+            deviation = (0.5 * log_variance).exp()
+            code = mean + deviation * self.stack.noise("normal", site, mean)
+            divergence = 0.5 * (mean * mean + deviation * deviation - log_variance - 1)  # zero for padding
+            shares = torch.stack([batch.shares[block] for block in encoder.blocks]).amax(0)
+            losses += [kl_weight * row_mean(divergence, shares), *(d(code, batch, measure) for d in decoders)]
+        return torch.stack(losses).sum(0)
+
+    def score(self, batch: Batch) -> Tensor:
+        """Minus the reconstruction loss from μ."""
+        codes = [(encoder(batch), decoders) for encoder, _, decoders, _ in self.parts]
+        return -torch.stack([d(code, batch, True) for code, decoders in codes for d in decoders]).sum(0)

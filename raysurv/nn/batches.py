@@ -1,0 +1,90 @@
+"""Several sets of rows as padded tensors, whole or in mini-batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raysurv.nn.cox import RiskSets, Ties, risk_order
+from raysurv.nn.rows import Rows
+from raysurv.nn.stack import padding_mask
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The rows of one step, in `risk_order`.
+
+    blocks: (groups, features, rows).
+    shares: for each block (groups, 1, rows), a row's weight in a mean over the real rows.
+        It is zero for padding, and for a row that lacks the block.
+    row_mask: (groups, 1, rows), or None if no row is padding.
+    """
+
+    blocks: dict[str, Tensor]
+    shares: dict[str, Tensor]
+    row_mask: Tensor | None
+    sets: RiskSets
+
+
+def steps_per_epoch(rows: int, batch_size: int | None) -> int:
+    return ceil(rows / batch_size) if batch_size else 1
+
+
+class Feed:
+    """One set of rows per group. `order[g]` lists the rows of set g as they stand in `whole`."""
+
+    def __init__(self, groups: Sequence[Rows], ties: Ties, device: torch.device) -> None:
+        self.ties, self.device = ties, device
+        self.order = [risk_order(rows.time, rows.event) for rows in groups]
+        self.time = self._pad([np.reshape(rows.time, (1, -1)) for rows in groups], np.float64)[:, 0]
+        self.event = self._pad([np.reshape(rows.event, (1, -1)) for rows in groups], np.bool_)[:, 0]
+        names = list(groups[0].blocks)
+        self.present = {
+            name: self._pad([rows.present.get(name, np.ones(len(rows)))[None] for rows in groups])
+            for name in names
+        }
+        sizes = [len(rows) for rows in groups]
+        count = torch.tensor(sizes, device=device).view(-1, 1, 1)
+        mask = padding_mask(sizes, device)
+        self.whole = Batch(
+            {name: self._pad([rows.blocks[name] for rows in groups]) for name in names},
+            {name: present / count for name, present in self.present.items()},
+            None if mask is None else mask.mT,
+            RiskSets.of(self.time, self.event, ties),
+        )
+
+    def epoch(self, number: int, batch_size: int | None, seeds: Sequence[int]) -> list[Batch]:
+        """The batches of one epoch. All groups must need the same number of them.
+
+        Every batch is full: the last is topped up with rows from the first. So none is too small for
+        batch norm, and none needs a mask.
+        """
+        (steps,) = {steps_per_epoch(len(order), batch_size) for order in self.order}
+        if batch_size is None or steps == 1:
+            return [self.whole]
+        shuffles = [
+            np.resize(np.random.default_rng([seed, number]).permutation(len(order)), (steps, batch_size))
+            for seed, order in zip(seeds, self.order, strict=True)
+        ]
+        index = torch.from_numpy(np.sort(np.stack(shuffles, 1))).to(self.device)  # (steps, groups, rows)
+
+        def pick(x: Tensor) -> Tensor:
+            return x.expand(steps, *x.shape).gather(3, index.unsqueeze(2).expand(-1, -1, x.shape[1], -1))
+
+        blocks = {name: pick(x).unbind() for name, x in self.whole.blocks.items()}
+        shares = {name: pick(x / batch_size).unbind() for name, x in self.present.items()}
+        time, event = (pick(x.unsqueeze(1)).squeeze(2) for x in (self.time, self.event))
+        return [
+            Batch({k: x[i] for k, x in blocks.items()}, {k: x[i] for k, x in shares.items()}, None, sets)
+            for i, sets in enumerate(RiskSets.of(time, event, self.ties).unbind())
+        ]
+
+    def _pad(self, matrices: Sequence[np.ndarray], dtype: type = np.float32) -> Tensor:
+        height, width = np.max([matrix.shape for matrix in matrices], axis=0)
+        padded: np.ndarray = np.zeros((len(matrices), height, width), dtype)
+        for target, matrix, order in zip(padded, matrices, self.order, strict=True):
+            target[: len(matrix), : len(order)] = matrix[:, order]
+        return torch.from_numpy(padded).to(self.device)

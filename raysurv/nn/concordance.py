@@ -1,0 +1,57 @@
+"""Harrell's C for all members at once, in rows × log(rows) time."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raysurv.nn.cox import RiskSets, risk_order
+
+TIED_WITHIN = 1e-8
+
+
+def concordance(risk: Tensor, sets: RiskSets) -> Tensor:
+    """The share of comparable pairs in which the earlier event has the higher risk.
+
+    risk: (members, rows). Returns (members,), NaN without a comparable pair or with a risk that is not
+    finite. As in scikit-survival, an event is comparable with every later row and with censorings at
+    its own time, and risks within 1e-8 of each other count half.
+    """
+    members, rows = risk.shape
+    comparable = (sets.first * (sets.weight > 0)).squeeze(1).repeat_interleave(members // len(sets.first), 0)
+    values = risk.double().nan_to_num().contiguous()
+    ascending, order = values.sort(dim=1)
+    rank = torch.empty_like(order).scatter_(1, order, torch.arange(rows, device=risk.device).expand_as(order))
+    comparable, events = comparable.topk(int((comparable > 0).sum(1).max()), sorted=False)
+    own = values.gather(1, events)
+    lower = torch.searchsorted(ascending, own - TIED_WITHIN)
+    not_higher = torch.searchsorted(ascending, own + TIED_WITHIN, right=True)
+    halves = _count_below(rank, comparable.repeat(1, 2), torch.cat([lower, not_higher], 1))
+    return (halves.double() / (2 * comparable.sum(1))).where(risk.isfinite().all(1), torch.nan)
+
+
+def _count_below(rank: Tensor, length: Tensor, bound: Tensor) -> Tensor:
+    """Over all queries (length, bound) of a member, how many of `rank[:length]` are under `bound`.
+
+    A wavelet matrix: bit by bit from the top, the ranks are stably split by that bit, and each query
+    follows the stretch that still agrees with its bound.
+    """
+    rows = rank.shape[1]
+    place = torch.arange(rows + 1, device=rank.device)
+    begin, end, count = torch.zeros_like(length), length, torch.zeros_like(length)
+    for bit in reversed(range(rows.bit_length())):
+        is_one, bound_is_one = (rank >> bit) & 1, (bound >> bit) & 1
+        ones = torch.nn.functional.pad(is_one.cumsum(1), (1, 0))
+        zeros = place - ones
+        count += bound_is_one * (zeros.gather(1, end) - zeros.gather(1, begin))
+        moved = torch.cat([zeros, zeros[:, -1:] + ones], 1)  # where a place goes, for a 0 then for a 1
+        side = bound_is_one * (rows + 1)
+        begin, end = moved.gather(1, begin + side), moved.gather(1, end + side)
+        rank = torch.empty_like(rank).scatter_(1, moved.gather(1, place[:-1] + is_one * (rows + 1)), rank)
+    return count.sum(1)
+
+
+def c_index(risk: np.ndarray, time: np.ndarray, event: np.ndarray) -> float:
+    """`concordance` for one model, with rows in any order."""
+    order = risk_order(time, event)
+    risks, times, events = (torch.from_numpy(np.ravel(x)[order])[None] for x in (risk, time, event))
+    return concordance(risks, RiskSets.of(times, events)).item()

@@ -1,0 +1,132 @@
+"""Dense stacked layers. Each maps (members or groups, units, rows) to (members, units, rows)."""
+
+from collections.abc import Callable, Sequence
+from math import sqrt
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from raysurv.nn.matmul import matmul
+from raysurv.nn.stack import Layer, Sizes, Stack, by_group
+
+Start = Literal["torch", "glorot", "zero"]
+_BOUNDS: dict[Start, Callable[[int, int], float]] = {
+    "torch": lambda inputs, outputs: 1 / sqrt(max(inputs, 1)),
+    "glorot": lambda inputs, outputs: sqrt(6 / (inputs + outputs)),
+    "zero": lambda inputs, outputs: 0.0,
+}
+
+
+class Linear(Layer):
+    """`torch.nn.Linear` for each member. Weight: (members, outputs, inputs); the bias starts at zero."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        inputs: Sizes,
+        outputs: Sizes,
+        *,
+        bias: bool = True,
+        start: Start = "torch",
+        fan_in: Sizes | None = None,
+    ) -> None:
+        super().__init__(stack)
+        bounds = list(map(_BOUNDS[start], fan_in or inputs, outputs))
+        self.weight = self.uniform("weight", outputs, inputs, bounds=bounds)
+        self.bias = self.constant("bias", outputs, value=0) if bias else None
+        self.input_mask = stack.mask(inputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.input_mask is not None and x.requires_grad:  # data is padded with zeros already
+            x = x * self.input_mask
+        members, outputs, inputs = self.weight.shape
+        groups, _, rows = x.shape
+        if groups == members:
+            y = matmul(self.weight, x)
+        else:  # members that share their input are one tall matrix
+            tall = self.weight.view(groups, members // groups * outputs, inputs)
+            y = matmul(tall, x).view(members, outputs, rows)
+        return y if self.bias is None else y + self.bias.unsqueeze(2)
+
+
+class Joined(nn.Module):
+    """A linear layer on several inputs as if they were concatenated, each padded by itself."""
+
+    def __init__(self, stack: Stack, inputs: Sequence[Sizes], outputs: Sizes, *, bias: bool = True) -> None:
+        super().__init__()
+        total = [sum(sizes) for sizes in zip(*inputs, strict=True)]
+        self.parts = nn.ModuleList(
+            Linear(stack, sizes, outputs, bias=bias and i == 0, fan_in=total)
+            for i, sizes in enumerate(inputs)
+        )
+
+    def forward(self, xs: Sequence[Tensor]) -> Tensor:
+        first, *others = (part(x) for part, x in zip(self.parts, xs, strict=True))
+        return sum(others, first)
+
+
+class BatchNorm(Layer):
+    """`torch.nn.BatchNorm1d` for each member, over its real rows only."""
+
+    EPS = 1e-5
+    MOMENTUM = 0.1
+
+    def __init__(self, stack: Stack, units: Sizes) -> None:
+        super().__init__(stack)
+        self.weight = self.constant("weight", units, value=1)
+        self.bias = self.constant("bias", units, value=0)
+        self.running_mean = self.constant("running_mean", units, value=0, trained=False)
+        self.running_var = self.constant("running_var", units, value=1, trained=False)
+
+    def forward(self, x: Tensor, row_mask: Tensor | None) -> Tensor:
+        """row_mask: (groups, 1, rows), or None if no row is padding."""
+        if not self.training:
+            return self._normalise(x, self.running_mean, self.running_var)
+        members, units, rows = x.shape
+        count: Tensor | int
+        if row_mask is None:
+            # With one sample and a group per unit this is batch norm, through a far quicker CPU kernel.
+            count, channels = rows, members * units
+            flat = x.view(1, channels, rows), self.weight.view(-1), self.bias.view(-1)
+            y, mean, scale = torch.native_group_norm(*flat, 1, channels, rows, channels, self.EPS)
+            y, mean = y.view_as(x), mean.view(members, units)
+            var = scale.detach().view(members, units).pow(-2).sub_(self.EPS)
+        else:
+            real = row_mask.repeat_interleave(members // len(row_mask), 0)
+            count = real.sum(2)
+            mean = (x * real).sum(2) / count
+            var = ((x - mean.unsqueeze(2)) * real).square().sum(2) / count
+            y = self._normalise(x, mean, var)
+        self.running_mean.lerp_(mean.detach(), self.MOMENTUM)
+        self.running_var.lerp_(var.detach() * (count / (count - 1)), self.MOMENTUM)
+        return y
+
+    def _normalise(self, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:
+        scale = self.weight * (var + self.EPS).rsqrt()
+        return (x - mean.unsqueeze(2)).mul(scale.unsqueeze(2)).add_(self.bias.unsqueeze(2))
+
+
+class Dropout(Layer):
+    """Dropout at each member's own rate."""
+
+    def __init__(self, stack: Stack, rates: Sequence[float]) -> None:
+        super().__init__(stack)
+        self.site = stack.site()
+        self.used = any(rates)
+        self.rate = stack.values(rates)
+        self.gain = 1 / (1 - self.rate)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.used):
+            return x
+        keep = x.new_empty(len(self.rate), *x.shape[1:])
+        torch.ge(self.stack.noise("uniform", self.site, x), self.rate, out=keep).mul_(self.gain)
+        if len(x) == len(keep):
+            return x * keep
+        return (x.unsqueeze(1) * by_group(keep, len(x))).view_as(keep)
+
+
+def tanh(x: Tensor) -> Tensor:
+    """tanh by way of the sigmoid, whose CPU kernel is up to ten times quicker."""
+    return (2 * x).sigmoid_().mul(2).sub_(1)

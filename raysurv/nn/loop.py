@@ -1,0 +1,138 @@
+"""The training loop: one pack of members, from one epoch to another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from math import ceil, gcd, isfinite
+from typing import Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from raysurv.nn.batches import Feed
+from raysurv.nn.cox import Ties
+from raysurv.nn.network import Network
+from raysurv.nn.optim import Settings, optimizer_for
+from raysurv.nn.rows import Rows
+from raysurv.nn.stack import Stack, Weights, put, slots_of, take
+
+
+class Training(Settings, Protocol):
+    @property
+    def batch_size(self) -> int | None: ...
+    @property
+    def keep(self) -> Literal["best", "last"]: ...
+    @property
+    def ties(self) -> Ties: ...
+
+
+@dataclass
+class Curve:
+    """A member's training loss and held-out score at the epochs where it was looked at."""
+
+    epochs: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)  # empty without held-out rows
+
+    @property
+    def diverged(self) -> bool:
+        return not all(map(isfinite, self.losses + self.scores))
+
+
+@dataclass
+class Outcome:
+    """weights: those of the kept epoch. state: the last weights and the optimiser's, to continue from."""
+
+    curve: Curve = field(default_factory=Curve)
+    weights: Weights = field(default_factory=dict)
+    state: Weights = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Member:
+    """Neighbours that hold the very same `train` object and seed share their batches."""
+
+    train: Rows
+    valid: Rows | None
+    seed: int
+    earlier: Outcome = field(default_factory=Outcome)  # the rung before, or a pretrained `state`
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Members to train from epoch `start` to `stop`, and what is wanted back beside their curves."""
+
+    members: Sequence[Member]
+    start: int
+    stop: int
+    want_weights: bool = True
+    want_state: bool = False
+    noise_seed: int = 0
+    device: str = "cpu"
+
+    def stack(self) -> Stack:
+        layouts, seeds = [m.train.layout for m in self.members], [m.seed for m in self.members]
+        return Stack(layouts, seeds, self.noise_seed, self.device)
+
+
+def looks(stop: int) -> set[int]:
+    """The epochs after which members are scored: each a fifth later than the one before, and the last."""
+    epochs = [1]
+    while epochs[-1] < stop:
+        epochs.append(min(ceil(epochs[-1] * 1.2), stop))
+    return set(epochs)
+
+
+def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pack) -> list[Outcome]:
+    """Trains each member as it would be trained alone. One that diverges affects no other."""
+    members, shared = pack.members, settings[0]
+    runs = [len(list(run)) for _, run in groupby(members, lambda m: (id(m.train), id(m.valid), m.seed))]
+    groups = members[:: gcd(*runs)]
+    feed = Feed([member.train for member in groups], shared.ties, stack.device)
+    held_out = [member.valid for member in groups if member.valid is not None]
+    valid = Feed(held_out, shared.ties, stack.device).whole if held_out else None
+
+    slots = dict(slots_of(network))
+    optimizer = optimizer_for(slots, settings)
+    everything = slots | optimizer.state
+    outcomes = []
+    for i, member in enumerate(members):
+        put(everything, i, member.earlier.state)
+        curve = member.earlier.curve
+        outcomes.append(
+            Outcome(Curve([*curve.epochs], [*curve.losses], [*curve.scores]), member.earlier.weights)
+        )
+
+    def look(epoch: int, loss: Tensor) -> None:
+        scores = []
+        if valid is not None:
+            with torch.no_grad():
+                scores = network.eval().score(valid).tolist()
+            network.train()
+        for i, (outcome, value) in enumerate(zip(outcomes, loss.tolist(), strict=True)):
+            curve = outcome.curve
+            kept = epoch == pack.stop
+            if scores and settings[i].keep == "best":
+                kept = not curve.scores or scores[i] > max(curve.scores)
+            if kept and pack.want_weights:
+                outcome.weights = take(slots, i)
+            curve.epochs.append(epoch)
+            curve.losses.append(value)
+            curve.scores += scores[i : i + 1]
+
+    scored, seeds = looks(pack.stop), [member.seed for member in groups]
+    for epoch in range(pack.start, pack.stop):
+        stack.epoch, measure = epoch, epoch + 1 in scored
+        optimizer.start_epoch(epoch)
+        batches, losses = feed.epoch(epoch, shared.batch_size, seeds), []
+        for stack.step, batch in enumerate(batches, epoch * len(batches)):  # noqa: B020
+            loss = network.loss(batch, measure)
+            optimizer.step(loss, stack.step + 1)
+            losses.append(loss.detach())
+        if measure:
+            look(epoch + 1, torch.stack(losses).mean(0))
+            if all(outcome.curve.diverged for outcome in outcomes):
+                break
+    for i, outcome in enumerate(outcomes if pack.want_state else ()):
+        outcome.state = take(everything, i)
+    return outcomes

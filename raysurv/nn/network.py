@@ -1,0 +1,29 @@
+"""What the training loop asks of a network."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+from raysurv.nn.batches import Batch
+from raysurv.nn.concordance import concordance
+from raysurv.nn.cox import cox_loss
+
+
+class Network(nn.Module, ABC):
+    @abstractmethod
+    def loss(self, batch: Batch, measure: bool) -> Tensor:
+        """The training loss, (members,). Unless `measure`, only its gradient is used."""
+
+    @abstractmethod
+    def score(self, batch: Batch) -> Tensor:
+        """The score on held-out rows, (members,). Higher is better."""
+
+
+class RiskNetwork(Network):
+    """A network whose `forward(batch)` is (members, rows) of risks, higher for earlier events."""
+
+    def loss(self, batch: Batch, measure: bool) -> Tensor:
+        return cox_loss(self(batch), batch.sets)
+
+    def score(self, batch: Batch) -> Tensor:
+        return concordance(self(batch), batch.sets)

@@ -1,0 +1,52 @@
+"""Autoencoder losses. Outputs are (members, features, rows), targets (groups, features, rows).
+
+`shares` is a batch's row weights for the block, and `mask` is `Stack.mask` of its widths.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from raysurv.nn.stack import by_group
+
+
+def row_mean(values: Tensor, shares: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The sum over real features and the mean over real rows: (members,)."""
+    per_row = (values if mask is None else values * mask).sum(1, keepdim=True)
+    return (by_group(per_row, len(shares)) * shares.unsqueeze(1)).sum((2, 3)).view(-1)
+
+
+def squared_error(output: Tensor, target: Tensor, shares: Tensor, mask: Tensor | None) -> Tensor:
+    error = (by_group(output, len(target)) - target.unsqueeze(1)).view_as(output)
+    return row_mean(error * error, shares, mask)
+
+
+def cross_entropy(
+    logits: Tensor, target: Tensor, shares: Tensor, mask: Tensor | None, *, measure: bool = True
+) -> Tensor:
+    """Binary cross-entropy of sigmoid(logits) against targets in [0, 1].
+
+    Its value costs more than its gradient. Without `measure`, the value is zero and the gradient true.
+    """
+    return _CrossEntropy.apply(logits, target, shares, mask, measure)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, target: Tensor, shares: Tensor, mask: Tensor | None, measure: bool
+    ) -> Tensor:
+        ctx.save_for_backward(logits, target, shares, mask)
+        if not measure:
+            return logits.new_zeros(len(logits))
+        grouped = by_group(logits, len(target))
+        return row_mean(softplus(grouped).sub_(grouped * target.unsqueeze(1)).view_as(logits), shares, mask)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None, None]:
+        logits, target, shares, mask = ctx.saved_tensors
+        scale = grad.reshape(len(target), -1, 1, 1) * shares.unsqueeze(1)
+        slope = by_group(logits, len(target)).sigmoid().sub_(target.unsqueeze(1)).mul_(scale).view_as(logits)
+        return slope if mask is None else slope.mul_(mask), None, None, None, None

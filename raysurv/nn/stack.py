@@ -1,0 +1,127 @@
+"""Tensors with a member axis: how they are made, and how one member is taken out or put in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raysurv.nn import noise
+from raysurv.nn.rows import Layout
+
+Sizes = Sequence[int]
+"""The length of one axis in each member."""
+
+Weights = dict[str, np.ndarray]
+"""One member's tensors by name, without padding."""
+
+
+class Stack:
+    """What the layers of one network share: the members' inputs and seeds, the device and the clock."""
+
+    def __init__(
+        self, layouts: Sequence[Layout], seeds: Sequence[int], noise_seed: int = 0, device: str = "cpu"
+    ) -> None:
+        self.layouts = layouts
+        self.seeds = seeds
+        self.noise_seed = noise_seed
+        self.device = torch.device(device)
+        self.epoch = 0
+        self.step = 0
+        self._sites = count()
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def site(self) -> int:
+        """A number for the next user of randomness, so that no two draw the same values."""
+        return next(self._sites)
+
+    def noise(self, kind: noise.Kind, site: int, like: Tensor) -> Tensor:
+        return noise.window(kind, self.noise_seed, site, self.step, like)
+
+    def widths(self, block: str) -> Sizes:
+        return [layout.widths[block] for layout in self.layouts]
+
+    def same(self, size: int) -> Sizes:
+        return [size] * len(self)
+
+    def values(self, values: Sequence[float]) -> Tensor:
+        """One number per member, as (members, 1, 1)."""
+        return torch.tensor(values, dtype=torch.float32, device=self.device).view(-1, 1, 1)
+
+    def mask(self, sizes: Sizes) -> Tensor | None:
+        return padding_mask(sizes, self.device)
+
+
+def padding_mask(sizes: Sizes, device: torch.device) -> Tensor | None:
+    """(len(sizes), longest, 1): 1 where real and 0 where padded. None if nothing is padded."""
+    if min(sizes) == max(sizes):
+        return None
+    return (torch.arange(max(sizes)) < torch.tensor(sizes)[:, None]).unsqueeze(2).float().to(device)
+
+
+def by_group(x: Tensor, groups: int) -> Tensor:
+    """(members, ...) as (groups, members in each, ...), to broadcast against a group's data."""
+    return x.view(groups, -1, *x.shape[1:])
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A stacked tensor and the part of it that each member owns."""
+
+    tensor: Tensor
+    axes: tuple[Sizes, ...]
+
+    def part(self, member: int, of: Tensor | None = None) -> Tensor:
+        """A view of the member's part of this tensor, or of another with the same shape."""
+        whole = self.tensor.detach() if of is None else of
+        return whole[(member, *(slice(sizes[member]) for sizes in self.axes))]
+
+
+class Layer(nn.Module):
+    """A module whose tensors have a leading member axis, and zeros for padding."""
+
+    def __init__(self, stack: Stack) -> None:
+        super().__init__()
+        self.stack = stack
+        self.slots: dict[str, Slot] = {}
+
+    def constant(self, name: str, *axes: Sizes, value: float, trained: bool = True) -> Tensor:
+        slot = self._add(name, axes, trained)
+        for member in range(len(self.stack) if value else 0):
+            slot.part(member).fill_(value)
+        return slot.tensor
+
+    def uniform(self, name: str, *axes: Sizes, bounds: Sequence[float | np.ndarray]) -> Tensor:
+        """Weights in ±bound. Each member's are drawn from its own seed, at its own shape."""
+        slot, site = self._add(name, axes, trained=True), self.stack.site()
+        for member, (seed, bound) in enumerate(zip(self.stack.seeds, bounds, strict=True)):
+            part = slot.part(member)
+            draw = np.random.default_rng([seed, site]).random(tuple(part.shape), dtype=np.float32)
+            part.copy_(torch.from_numpy((2 * draw - 1) * bound))
+        return slot.tensor
+
+    def _add(self, name: str, axes: tuple[Sizes, ...], trained: bool) -> Slot:
+        zeros = torch.zeros(len(self.stack), *map(max, axes), device=self.stack.device)
+        self.slots[name] = Slot(nn.Parameter(zeros) if trained else zeros, axes)
+        return self.slots[name]
+
+
+def slots_of(module: nn.Module) -> Iterator[tuple[str, Slot]]:
+    for path, layer in module.named_modules():
+        if isinstance(layer, Layer):
+            yield from ((f"{path}.{name}".lstrip("."), slot) for name, slot in layer.slots.items())
+
+
+def take(slots: Mapping[str, Slot], member: int) -> Weights:
+    """A copy of one member's tensors."""
+    return {name: slot.part(member).cpu().numpy().copy() for name, slot in slots.items()}
+
+
+def put(slots: Mapping[str, Slot], member: int, weights: Weights) -> None:
+    """Sets those of a member's tensors that `weights` names. Stages hand on weights by name."""
+    for name in slots.keys() & weights.keys():
+        slots[name].part(member).copy_(torch.tensor(weights[name]))

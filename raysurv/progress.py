@@ -1,0 +1,67 @@
+"""The progress bar of a run. In a log file it is a line every half minute."""
+
+from datetime import timedelta
+from time import monotonic
+from types import TracebackType
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+_LOG_EVERY = 30
+
+
+class Progress:
+    """Work is in any one unit. The time left is the work left at the speed so far."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[left]}"),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+        self.task = self.bar.add_task("", total=1, left="")
+        self.phase, self.done, self.left = "", 0.0, 0.0
+        self.began = self.logged = monotonic()
+
+    def __enter__(self) -> Self:
+        self.bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self.console.is_terminal:
+            self.bar.stop()
+
+    def begin(self, phase: str, left: float) -> None:
+        """`left` is the work of this phase and all later ones."""
+        self.phase, self.left = phase, left
+        self.began = self.began if self.done else monotonic()
+        self._show(log=True)
+
+    def skip(self, work: float) -> None:
+        """Work that an earlier run did."""
+        self.left -= work
+
+    def advance(self, work: float) -> None:
+        self.done, self.left = self.done + work, self.left - work
+        self._show(log=monotonic() - self.logged > _LOG_EVERY)
+
+    def _show(self, *, log: bool) -> None:
+        left = max(self.left, 0.01 * self.done)  # it is an estimate, and may run out
+        share = self.done / (self.done + left) if self.done else 0
+        seconds = round((monotonic() - self.began) * left / self.done) if self.done else None
+        text = "" if seconds is None else f"about {timedelta(seconds=seconds)} left"
+        self.bar.update(self.task, description=self.phase, completed=share, left=text)
+        if log and not self.console.is_terminal:
+            self.logged = monotonic()
+            self.console.print(f"{self.phase}: {share:.0%}, {text}" if text else self.phase)

@@ -1,0 +1,75 @@
+"""What is known of one configuration after its inner folds, and what a search ends with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan, nan
+from typing import Literal
+
+import numpy as np
+
+from raysurv.models.base import Model, Stage
+from raysurv.nn.loop import Curve
+from raysurv.search.arms import Config
+
+
+def mean_curve(curves: Sequence[Curve]) -> Curve:
+    """The mean over folds, at the epochs that all of them share."""
+    epochs = sorted(set.intersection(*(set(curve.epochs) for curve in curves)))
+
+    def mean(lists: list[list[float]]) -> list[float]:
+        by_epoch = [
+            dict(zip(c.epochs, values, strict=False)) for c, values in zip(curves, lists, strict=True)
+        ]
+        return (
+            [sum(values[epoch] for values in by_epoch) / len(curves) for epoch in epochs] if lists[0] else []
+        )
+
+    return Curve(epochs, mean([c.losses for c in curves]), mean([c.scores for c in curves]))
+
+
+def judge(stage: Stage, curves: Sequence[Curve]) -> tuple[float, int]:
+    """The validation score, NaN if any fold diverged, and the epoch for a refit.
+
+    A survival stage is scored at the one epoch that is best on average, which is the epoch of its refit:
+    the mean of each fold's own peak would flatter noisy models. A pretraining stage hands on each fold's
+    own best weights, and so is scored by them.
+    """
+    if any(curve.diverged for curve in curves):
+        return nan, 0
+    mean = mean_curve(curves)
+    if not stage.keeps_best_epoch:
+        return mean.scores[-1], mean.epochs[-1]
+    peak = int(np.argmax(mean.scores))
+    score = mean.scores[peak] if isinstance(stage, Model) else np.mean([max(c.scores) for c in curves])
+    return float(score), mean.epochs[peak]
+
+
+@dataclass
+class Trial:
+    """One row of trials.parquet. budget: the epochs that it was trained for. epoch: the one scored."""
+
+    stage: Literal["pretrain", "survival"]
+    trial: str
+    config: Config
+    budget: int = 0
+    epoch: int = 0
+    status: Literal["complete", "stopped", "diverged"] = "diverged"
+    validation_score: float = nan
+    seconds: float = 0.0
+    chosen: bool = False
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Those that did not diverge, best first. One that was stopped early comes after all that were not."""
+    sound = [trial for trial in trials if not isnan(trial.validation_score)]
+    return sorted(sound, key=lambda trial: (trial.status != "complete", -trial.validation_score))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """An arm's choice in one split. config: None if everything diverged. epochs: for each stage's refit."""
+
+    config: Config | None
+    epochs: list[int]
+    score: float
+    trials: list[Trial]

@@ -1,0 +1,70 @@
+"""A folder on a `pyarrow.fs` file system, in which a file is either whole or absent."""
+
+import json
+import posixpath
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from pyarrow import fs
+
+from raysurv.store import arrays
+
+
+@dataclass(frozen=True)
+class Folder:
+    filesystem: fs.FileSystem
+    path: str
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(self.filesystem, self._at(name))
+
+    def exists(self, name: str) -> bool:
+        return self.filesystem.get_file_info(self._at(name)).type != fs.FileType.NotFound
+
+    def names(self) -> list[str]:
+        """What the folder holds, less files that are still being written."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(info.base_name for info in found if not info.base_name.startswith("."))
+
+    def read(self, name: str) -> bytes:
+        with self.filesystem.open_input_stream(self._at(name)) as stream:
+            return stream.read()
+
+    def write(self, name: str, data: bytes) -> None:
+        partial = posixpath.join(self._parent(name), f".{uuid4().hex}")
+        with self.filesystem.open_output_stream(partial) as stream:
+            stream.write(data)
+        self.filesystem.move(partial, self._at(name))
+
+    def append(self, name: str, data: bytes) -> None:
+        self._parent(name)
+        with self.filesystem.open_append_stream(self._at(name)) as stream:
+            stream.write(data)
+
+    def remove(self, name: str) -> None:
+        """Removes a file or a whole folder, if it is there."""
+        is_folder = self.filesystem.get_file_info(self._at(name)).type == fs.FileType.Directory
+        with suppress(FileNotFoundError):
+            (self.filesystem.delete_dir if is_folder else self.filesystem.delete_file)(self._at(name))
+
+    def read_json(self, name: str) -> Any:
+        return json.loads(self.read(name))
+
+    def write_json(self, name: str, value: object, indent: int | None = None) -> None:
+        self.write(name, json.dumps(value, indent=indent).encode())
+
+    def read_arrays(self, name: str) -> arrays.Arrays:
+        return arrays.decode(self.read(name))
+
+    def write_arrays(self, name: str, values: arrays.Arrays) -> None:
+        self.write(name, arrays.encode(values))
+
+    def _at(self, name: str) -> str:
+        return posixpath.join(self.path, name)
+
+    def _parent(self, name: str) -> str:
+        parent = posixpath.dirname(self._at(name))
+        self.filesystem.create_dir(parent)
+        return parent

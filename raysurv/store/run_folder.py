@@ -1,0 +1,115 @@
+"""The run folder: which study it belongs to, and whether that study has finished."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from filelock import FileLock, Timeout
+from pyarrow import fs
+
+from raysurv import __version__
+from raysurv.errors import UserError, some
+from raysurv.store.folder import Folder
+from raysurv.study.schema import Study
+
+FORMAT_VERSION = 1
+
+_RESULTS = ("cache", "search", "models", "tables", "tensorboard", "study.yaml")
+_PACKAGES = ("torch", "ray", "numpy", "pandas", "scipy", "scikit-survival", "optuna")
+_REMEDY = "Choose another --out, or add --overwrite to replace its results."
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    folder: Folder
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return self.folder.read_json("run.json")
+
+    def update(self, **entries: Any) -> None:
+        self.folder.write_json("run.json", self.record | entries, indent=1)
+
+    def table(self, name: str) -> pd.DataFrame:
+        return pd.read_parquet(BytesIO(self.folder.read(f"tables/{name}.parquet")))
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        self.folder.write(f"tables/{name}.parquet", table.to_parquet(index=False))
+
+
+@contextmanager
+def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool) -> Iterator[RunFolder]:
+    """The folder for this study and these inputs, new or to be resumed, locked against a second run."""
+    run = RunFolder(Folder(fs.LocalFileSystem(), out.resolve().as_posix()))
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if (names := run.folder.names()) and not _is_run(run):
+            raise UserError(f"{out} holds other files ({some(names)}). Give --out a new or empty folder.")
+        lock = FileLock(out / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise UserError(
+            f"{out} is in use by another run. Wait for it to end, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise UserError(f"{out}: cannot write a run here ({error.strerror}). Choose another --out.") from None
+    with lock:
+        identity = study.model_dump(mode="json", exclude={"resources": True, "cohort": {"root"}})
+        change = _change(run.record, identity, hashes) if _is_run(run) else None
+        if change and not overwrite and _holds_results(run):
+            raise UserError(f"{out} holds a run of a different study: {change}. {_REMEDY}")
+        if change or overwrite or not _is_run(run):
+            if _is_run(run):
+                run.update(finished=False, study=None)  # so that a half-emptied folder is never resumed
+            for name in _RESULTS:
+                run.folder.remove(name)
+            packages = {"raysurv": __version__} | {name: version(name) for name in _PACKAGES}
+            record = {
+                "format_version": FORMAT_VERSION,
+                "finished": False,
+                "packages": packages,
+                "devices": [],
+            }
+            run.folder.write_json("run.json", record | {"input_hashes": hashes, "study": identity}, indent=1)
+        if not run.folder.exists("study.yaml"):
+            written = study.model_dump(mode="json", exclude_none=True)
+            run.folder.write(
+                "study.yaml", yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
+            )
+        yield run
+
+
+def _is_run(run: RunFolder) -> bool:
+    try:
+        return {"format_version", "input_hashes"} <= set(run.record)
+    except (FileNotFoundError, ValueError, TypeError):
+        return False
+
+
+def _holds_results(run: RunFolder) -> bool:
+    return any((run.folder / name).names() for name in ("cache/packs", "search", "models"))
+
+
+def _change(record: dict[str, Any], identity: dict[str, Any], hashes: Mapping[str, str]) -> str | None:
+    if record["format_version"] > FORMAT_VERSION:
+        return "a later version of raysurv wrote it"
+    if difference := _difference(record["study"], identity, "study"):
+        return difference
+    changed = [name for name, value in hashes.items() if record["input_hashes"].get(name) != value]
+    return f"the content of {some(changed)} has changed" if changed else None
+
+
+def _difference(old: Any, new: Any, path: str) -> str | None:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        inner = (
+            _difference(old.get(key, "unset"), new.get(key, "unset"), f"{path}.{key}") for key in old | new
+        )
+        return next(filter(None, inner), None)
+    return None if old == new else f"{path.removeprefix('study.')} was {old!r} and is now {new!r}"

@@ -1,0 +1,97 @@
+"""The keys of a study file. docs/study.md describes each."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+Names = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Label = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Reference(Section):
+    column: str
+    values: Names
+
+
+class CohortSpec(Section):
+    root: str = "."
+    clinical: Names = Field(min_length=1)
+    id: str = "sample_id"
+    time: str = "time"
+    time_unit: Literal["days", "weeks", "months", "years"]
+    event: str = "event"
+    covariates: Names = []
+    omics: dict[Label, str] = {}
+    gene_sets: str | None = None
+    patient: str | None = None
+    reference: Reference | None = None
+    match: str | None = None
+
+    @model_validator(mode="after")
+    def _layers_have_free_names(self) -> Self:
+        if taken := {"clinical", "omics"} & self.omics.keys():
+            raise ValueError(f'"{taken.pop()}" is reserved; give that layer another name, such as mrna')
+        return self
+
+
+class SplitsSpec(Section):
+    outer: int = Field(5, ge=2)
+    repeats: PositiveInt = 1
+    inner: int = Field(3, ge=2)
+    holdout: float | None = Field(None, gt=0, lt=1)
+    file: str | None = None
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if self.holdout and self.file:
+            raise ValueError("give either holdout or file, not both")
+        return self
+
+
+class ModelSpec(Section):
+    model: str
+    name: Label | None = None
+    space: dict[str, Any] = {}
+    pretrain: dict[str, Any] = {}
+    compare: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    omics: Names | None = None
+    clinical: bool = True
+
+
+class SearchSpec(Section):
+    sampler: Literal["grid", "random", "sobol", "tpe"] = "sobol"
+    scheduler: Literal["none", "halving", "asha"] = "halving"
+    trials: PositiveInt = 64
+    pretrain_trials: PositiveInt = 8
+    encoders: PositiveInt = 1
+
+
+class Resources(Section):
+    workers: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class Study(Section):
+    seed: NonNegativeInt = 0
+    cohort: CohortSpec
+    splits: SplitsSpec = SplitsSpec()
+    models: list[
+        Annotated[
+            ModelSpec, BeforeValidator(lambda value: {"model": value} if isinstance(value, str) else value)
+        ]
+    ] = Field(min_length=1)
+    search: SearchSpec = SearchSpec()
+    best: bool = True
+    resources: Resources = Resources()
