@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from raysurv.errors import UserError
+from raysurv.startup import collect_less
 
 app = typer.Typer(
     help="Search, train and evaluate deep survival models on omics data.",
@@ -73,6 +74,7 @@ def run(
 
 
 def main() -> None:
+    collect_less()
     try:
         app(prog_name="raysurv")
     except UserError as error:

@@ -72,11 +72,14 @@ def _start_local(home: Path) -> None:
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # read on import, which may have come first
     # A head asks the cloud metadata addresses where it is, unless its home holds this file.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    (home / ".ray").mkdir()
-    (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))  # Ray would announce one that it made
+    token = home / ".ray" / "auth_token"  # Ray would print a line about one that it made itself
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex(32))
     with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+        hook = {"worker_process_setup_hook": "raysurv.startup.collect_less"}
         gpus = torch.cuda.device_count()
-        ray.init("local", num_gpus=gpus, include_dashboard=False, log_to_driver=False)
+        ray.init("local", num_gpus=gpus, include_dashboard=False, log_to_driver=False, runtime_env=hook)
 
 
 def _join(address: str) -> None:

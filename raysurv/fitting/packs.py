@@ -14,6 +14,7 @@ from raysurv.models.base import Footprint
 T = TypeVar("T")
 
 CPU_CACHE = 24e6  # bytes; a constant, so that packs, and with them the rounding, are the same on any machine
+_SPEED, _STEP_OVERHEAD, _TYPICAL_PACK = 1e11, 5e-4, 16
 
 
 class Packer:
@@ -21,11 +22,11 @@ class Packer:
 
     def __init__(self, cohort: Cohort, capacity: float = CPU_CACHE) -> None:
         self.cohort, self.capacity = cohort, capacity
-        self._footprints: dict[tuple[str, int], Footprint] = {}
+        self._footprints: dict[Hashable, Footprint] = {}
 
     def footprint(self, fit: Fit) -> Footprint:
-        recipe, rows = fit.recipe, len(fit.fold.train)
-        key = recipe.until(0).key, (rows := 32 * ceil(rows / 32))
+        recipe, rows = fit.recipe, 32 * ceil(len(fit.fold.train) / 32)
+        key = recipe.features, recipe.stages, rows
         if key not in self._footprints:
             layout = widest_layout(recipe.features, self.cohort)
             if fit.parent and fit.stage.frozen:
@@ -34,7 +35,12 @@ class Packer:
         return self._footprints[key]
 
     def work(self, fits: Iterable[Fit]) -> float:
-        return sum(self.footprint(fit).work * (fit.stop - fit.start) for fit in fits)
+        """In seconds of one typical core. Only good enough to balance workers and to pace a progress bar."""
+        total = 0.0
+        for fit in fits:
+            one, sharing = self.footprint(fit), 1 if fit.fold.valid is None else _TYPICAL_PACK
+            total += (fit.stop - fit.start) * (one.work / _SPEED + one.steps * _STEP_OVERHEAD / sharing)
+        return total
 
     def packs(self, fits: Iterable[Fit]) -> list[list[Fit]]:
         """The same fits always give the same packs. Fits that share their input stay side by side."""

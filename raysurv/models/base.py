@@ -25,10 +25,11 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Footprint:
-    """What one member takes: bytes in use during a step, and the work of an epoch in multiplications."""
+    """What one member takes: bytes in use during a step, and the multiplications and steps of an epoch."""
 
     memory: float
     work: float
+    steps: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

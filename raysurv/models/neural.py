@@ -69,7 +69,8 @@ class NeuralStage(Stage):
         units = sum(slot.tensor.shape[1] for slot in slots if slot.tensor.ndim == 3)
         batch = min(rows, self.batch_size or rows)
         per_step = 3 * batch * weights + 60 * weights + 200 * batch * units
-        return Footprint(20 * weights + 24 * batch * (units + 4), steps_per_epoch(rows, batch) * per_step)
+        steps = steps_per_epoch(rows, batch)
+        return Footprint(20 * weights + 24 * batch * (units + 4), steps * per_step, steps)
 
     def infer(
         self, weights: Weights, rows: Rows, device: str, output: Callable[[Any, Batch], Sequence[Tensor]]

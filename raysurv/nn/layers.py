@@ -7,7 +7,6 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from raysurv.nn.matmul import matmul
 from raysurv.nn.stack import Layer, Sizes, Stack, by_group
 
 Start = Literal["torch", "glorot", "zero"]
@@ -43,10 +42,10 @@ class Linear(Layer):
         members, outputs, inputs = self.weight.shape
         groups, _, rows = x.shape
         if groups == members:
-            y = matmul(self.weight, x)
+            y = torch.bmm(self.weight, x)
         else:  # members that share their input are one tall matrix
             tall = self.weight.view(groups, members // groups * outputs, inputs)
-            y = matmul(tall, x).view(members, outputs, rows)
+            y = torch.bmm(tall, x).view(members, outputs, rows)
         return y if self.bias is None else y + self.bias.unsqueeze(2)
 
 

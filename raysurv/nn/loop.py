@@ -11,6 +11,7 @@ from torch import Tensor
 
 from raysurv.nn.batches import Feed
 from raysurv.nn.cox import Ties
+from raysurv.nn.kernels import quick_products
 from raysurv.nn.network import Network
 from raysurv.nn.optim import Settings, optimizer_for
 from raysurv.nn.rows import Rows
@@ -83,6 +84,7 @@ def looks(stop: int) -> set[int]:
     return set(epochs)
 
 
+@quick_products()
 def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pack) -> list[Outcome]:
     """Trains each member as it would be trained alone. One that diverges affects no other."""
     members, shared = pack.members, settings[0]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, groupby
 from typing import Literal, Protocol
 
 import torch
@@ -43,7 +44,7 @@ class Optimizer(ABC):
 
     def step(self, loss: Tensor, number: int) -> None:
         """loss: (members,). `number` counts the steps from 1."""
-        grads = torch.autograd.grad(loss, self.parameters, torch.ones_like(loss))
+        grads = torch.autograd.grad(loss.sum(), self.parameters)
         self._update([grad.contiguous() for grad in grads], number)
 
     @abstractmethod
@@ -80,25 +81,44 @@ class Sgd(Optimizer):
 
 
 class Adam(Optimizer):
+    """The fused kernel takes one rate and penalty, so it is called for each run of members that share them.
+
+    If the runs are too small to repay a call, it is called once, at rate 1 and full decay on a scratch
+    tensor. That leaves the bare move there, to be scaled by each member's rate.
+    """
+
+    _WORTH_A_CALL = 25_000  # weights
+
     def __init__(self, slots: Mapping[str, Slot], members: Sequence[Settings]) -> None:
         super().__init__(slots, members)
         self.mean, self.square = self._buffers("mean"), self._buffers("square")
         self.number = self.weights[0].new_zeros(())
-        self.alike = len({(member.lr, member.lr_decay, member.l2) for member in members}) == 1
-        self.moves = [] if self.alike else [torch.zeros_like(weight) for weight in self.weights]
+        self.lengths = [len(list(run)) for _, run in groupby(members, lambda m: (m.lr, m.lr_decay, m.l2))]
+        self.firsts = [0, *accumulate(self.lengths[:-1])]
+        self.runs = list(zip(*map(self._by_run, (self.weights, self.mean, self.square)), strict=True))
+        by_run = sum(weight.numel() for weight in self.weights) >= self._WORTH_A_CALL * (len(self.runs) - 1)
+        self.moves = [] if by_run else [torch.zeros_like(weight) for weight in self.weights]
+
+    def _by_run(self, tensors: list[Tensor]) -> list[list[Tensor]]:
+        return list(
+            map(list, zip(*(tensor.split_with_sizes(self.lengths) for tensor in tensors), strict=True))
+        )
 
     def _update(self, grads: list[Tensor], number: int) -> None:
-        state = grads, self.mean, self.square, [], [self.number.fill_(number)] * len(grads)
         fixed: dict = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
-        if self.alike:
-            torch._fused_adam_(
-                self.weights, *state, lr=self.rates[0], weight_decay=self.members[0].l2, **fixed
+        steps = [self.number.fill_(number)] * len(grads)
+        if self.moves:
+            self._penalise(grads)
+            torch._fused_adamw_(
+                self.moves, grads, self.mean, self.square, [], steps, lr=1.0, weight_decay=1.0, **fixed
             )
+            torch._foreach_addcmul_(self.weights, self.moves, self.lr)
             return
-        # The fused kernel takes one rate. At rate 1 and full decay it leaves the bare move in `moves`.
-        self._penalise(grads)
-        torch._fused_adamw_(self.moves, *state, lr=1.0, weight_decay=1.0, **fixed)
-        torch._foreach_addcmul_(self.weights, self.moves, self.lr)
+        for first, (weights, mean, square), own in zip(
+            self.firsts, self.runs, self._by_run(grads), strict=True
+        ):
+            lr, l2 = self.rates[first], self.members[first].l2
+            torch._fused_adam_(weights, own, mean, square, [], steps, lr=lr, weight_decay=l2, **fixed)
 
 
 def optimizer_for(slots: Mapping[str, Slot], members: Sequence[Settings]) -> Optimizer:

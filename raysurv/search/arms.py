@@ -51,9 +51,9 @@ class Arm:
 
     @property
     def has_choices(self) -> bool:
-        """Whether inner folds have anything to decide: a configuration, or an epoch."""
-        stages = self.recipe(self.typical).stages
-        return size(self.space | self.pretrain_space) > 1 or any(stage.keeps_best_epoch for stage in stages)
+        """Whether the study leaves inner folds something to decide: a configuration, or with `keep` an epoch."""
+        keeps = (value for name, value in self.typical.items() if name.rpartition(".")[2] == "keep")
+        return size(self.space | self.pretrain_space) > 1 or "best" in keeps
 
 
 def make_arms(study: Study, cohort: Cohort) -> list[Arm]:
@@ -118,8 +118,6 @@ def _arm(name: str, defaults: Model, inputs: Inputs, spaces: Space, where: str) 
             arm = replace(arm, pretrain_space={})
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
-    if size(arm.space | arm.pretrain_space) == 1 and "keep" in parameter_types(type(defaults)):
-        arm = replace(arm, space={"keep": Choice("last")} | arm.space)  # one point fixes the epochs too
     return arm
 
 

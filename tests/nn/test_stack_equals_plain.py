@@ -57,6 +57,11 @@ CASES = {
     "deepsurv-batches": (plain.DeepSurv, varied(DeepSurv(optimizer="adam", batch_size=16), **WIDTHS), TWO),
     "deepsurv-one-rate": (plain.DeepSurv, [DeepSurv(optimizer="adam", lr=0.003, epochs=EPOCHS)] * 4, TWO),
     "deepsurv-large": (plain.DeepSurv, varied(DeepSurv(optimizer="sgd", width=260)), {"mrna": 200}),
+    "deepsurv-large-adam": (
+        plain.DeepSurv,
+        varied(DeepSurv(optimizer="adam", layers=1, width=130)),
+        {"mrna": 200},
+    ),
     "ewas": (plain.Ewas, varied(Ewas(clusters=16, embedding=4, batch_size=16)), JOINT),
     "ewas-full-batch": (plain.Ewas, varied(Ewas(clusters=16, embedding=4, batch_size=None)), JOINT),
     "autoencoder": (plain.Autoencoder, varied(Autoencoding(widths=(8, 4), batch_size=16)), {"omics": 16}),

@@ -1,0 +1,8 @@
+"""Settings for a process that is about to import large libraries. This module imports none."""
+
+import gc
+
+
+def collect_less() -> None:
+    """Importing torch and Ray makes a million lasting objects, which the collector would scan again and again."""
+    gc.set_threshold(200_000, 10, 100)
