@@ -76,10 +76,17 @@ def _start_local(home: Path) -> None:
     token.parent.mkdir(0o700)
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
-    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
-        hook = {"worker_process_setup_hook": "raysurv.startup.collect_less"}
-        gpus = torch.cuda.device_count()
-        ray.init("local", num_gpus=gpus, include_dashboard=False, log_to_driver=False, runtime_env=hook)
+    no_idle_workers = {"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}
+    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()} | no_idle_workers):
+        ray.init(
+            "local",
+            num_gpus=torch.cuda.device_count(),
+            include_dashboard=False,
+            log_to_driver=False,
+            runtime_env={"worker_process_setup_hook": "raysurv.startup.collect_less"},
+        )
+    if node := ray._private.worker._global_node:
+        node.kill_monitor()  # the autoscaler: it has nothing to scale, and would hold up the shutdown
 
 
 def _join(address: str) -> None:

@@ -54,7 +54,7 @@ class _Perceptron(RiskNetwork):
     def __init__(self, settings: Sequence[DeepSurv], stack: Stack) -> None:
         super().__init__()
         shared, width = settings[0], [member.width for member in settings]
-        self.activation = torch.relu if shared.activation == "relu" else torch.selu
+        self.activation = torch.relu_ if shared.activation == "relu" else torch.selu_
         self.first = Joined(stack, [stack.widths(block) for block in stack.layouts[0].widths], width)
         self.hidden = nn.ModuleList(Linear(stack, width, width) for _ in range(shared.layers - 1))
         self.output = Linear(stack, width, stack.same(1), bias=False)

@@ -89,7 +89,7 @@ class _Dense(nn.Module):
         self.norm = BatchNorm(stack, outputs)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        return self.norm(self.linear(x).sigmoid(), batch.row_mask)
+        return self.norm(self.linear(x).sigmoid_(), batch.row_mask)
 
 
 class _Encoder(nn.ModuleList):

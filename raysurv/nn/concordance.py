@@ -17,7 +17,7 @@ def concordance(risk: Tensor, sets: RiskSets) -> Tensor:
     its own time, and risks within 1e-8 of each other count half.
     """
     members, rows = risk.shape
-    comparable = (sets.first * (sets.weight > 0)).squeeze(1).repeat_interleave(members // len(sets.first), 0)
+    comparable = sets.outlived_by.squeeze(1).repeat_interleave(members // len(sets.weight), 0)
     values = risk.double().nan_to_num().contiguous()
     ascending, order = values.sort(dim=1)
     rank = torch.empty_like(order).scatter_(1, order, torch.arange(rows, device=risk.device).expand_as(order))

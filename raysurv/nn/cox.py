@@ -1,13 +1,11 @@
 """The Cox partial likelihood for all members at once, in time linear in the rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-
-from raysurv.nn.stack import by_group
 
 Ties = Literal["efron", "breslow"]
 
@@ -21,18 +19,18 @@ def risk_order(time: np.ndarray, event: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class RiskSets:
-    """Who is at risk at each event, for rows in `risk_order`. Every field is (..., groups, 1, rows).
+    """Who is at risk at each event, for rows in `risk_order`. The leading axes are (..., groups, 1).
 
-    The events at one time fill the places `first` to `last`. With S the running sum of exp(risk), an
-    event's denominator is `last_share * S[last] + before_share * S[before]`; `before` is `first - 1`.
+    With S the running sum of exp(risk), a row's denominator is a blend of two values of S: at the last
+    of the events that share its time, and just before the first. That is Efron's correction.
+
+    ends, shares: (..., 2 × rows), those two places for every row, and their parts in the blend.
+    weight: (..., rows), 1 / the number of events for an event, and 0 for any other row.
     """
 
-    first: Tensor
-    last: Tensor
-    before: Tensor
-    last_share: Tensor
-    before_share: Tensor
-    weight: Tensor  # 1 / the number of events for an event, 0 for any other row
+    ends: Tensor
+    shares: Tensor
+    weight: Tensor
 
     @classmethod
     def of(cls, time: Tensor, event: Tensor, ties: Ties = "efron") -> Self:
@@ -44,50 +42,59 @@ class RiskSets:
         first = torch.where(tied, 0, place).cummax(-1).values
         last = torch.where(tied.roll(-1, -1), rows, place).flip(-1).cummin(-1).values.flip(-1)
         removed = (place - first).double() / (last - first + 1) * (ties == "efron")
+        ends = torch.cat([last, torch.where(first > 0, first - 1, last)], -1)
         weight = event.double() / event.sum(-1, keepdim=True).clamp(min=1)
-        return cls(first, last, (first - 1).clamp(min=0), 1 - removed, removed * (first > 0), weight)
+        return cls(ends, torch.cat([1 - removed, removed * (first > 0)], -1), weight)
+
+    @property
+    def outlived_by(self) -> Tensor:
+        """(..., rows): for an event, how many rows at the front outlive it. 0 for any other row."""
+        last, before = self.ends.chunk(2, -1)
+        return (before + 1) * ((before < last) & (self.weight > 0))
 
     def unbind(self) -> list[Self]:
         """The sets along the leading axis, such as the batches of an epoch."""
-        columns = (getattr(self, field.name).unbind() for field in fields(self))
-        return [type(self)(*values) for values in zip(*columns, strict=True)]
+        return list(map(type(self), self.ends.unbind(), self.shares.unbind(), self.weight.unbind()))
 
 
-def cox_loss(risk: Tensor, sets: RiskSets) -> Tensor:
+def cox_loss(risk: Tensor, sets: RiskSets, *, measure: bool = True) -> Tensor:
     """Negative log partial likelihood per event, exact under ties.
 
     risk: (members, rows), higher for earlier events. Returns (members,); zero without events.
+    Without `measure`, the value is not worked out and is zero, but the gradient is true.
     """
-    return _CoxLoss.apply(risk, sets)
+    return _CoxLoss.apply(risk, sets, measure)
 
 
 class _CoxLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, risk: Tensor, sets: RiskSets) -> Tensor:
-        r = by_group(risk.double().clamp(min=-1e300), len(sets.weight))  # −inf would never stop being far
-        last, before, weight = sets.last.expand_as(r), sets.before.expand_as(r), sets.weight
-        loss, slope = -(weight * r).sum(2), -weight
-        while True:
+    def forward(ctx: Any, risk: Tensor, sets: RiskSets, measure: bool) -> Tensor:
+        weight, rows = sets.weight, risk.shape[1]
+        r = risk.double().view(len(weight), -1, rows)
+        ends = sets.ends.expand(-1, r.shape[1], -1)
+        loss = -(weight * r).sum(2) if measure else None
+        slope = -weight
+        for _ in range(rows):
             top = r.amax(2, keepdim=True)
             hazard = (r - top).exp_()
             running = hazard.cumsum(2)
-            at_last = running.gather(2, last)
+            total = torch.add(*running.gather(2, ends).mul_(sets.shares).chunk(2, 2))
+            now = weight
             # Risk sets far below the top underflow. They are left for another pass, with their own top.
-            far = at_last < _UNDERFLOW
-            again = bool(far.any())
-            now = weight * ~far if again else weight
-            total = at_last.mul_(sets.last_share).add_(running.gather(2, before).mul_(sets.before_share))
-            total = total.masked_fill_(far, 1) if again else total
+            if again := bool((running[:, :, 0] < _UNDERFLOW).any()):
+                far = running.gather(2, ends[:, :, :rows]) < _UNDERFLOW
+                r, now, weight = r.masked_fill(~far, torch.finfo(r.dtype).min), weight * ~far, weight * far
+                total.masked_fill_(far, 1)
             pull = now / total
-            loss = loss + total.log_().add_(top).mul_(now).sum(2)
-            ends = torch.zeros_like(r).scatter_add_(2, last, pull * sets.last_share)
-            ends.scatter_add_(2, before, pull.mul_(sets.before_share))
-            slope = slope + ends.flip(2).cumsum(2).flip(2).mul_(hazard)
+            pulls = running.zero_().scatter_add_(2, ends, torch.cat([pull, pull], 2).mul_(sets.shares))
+            slope = torch.addcmul(slope, pulls.flip(2).cumsum_(2).flip(2), hazard)
+            if loss is not None:
+                loss += total.log_().add_(top).mul_(now).sum(2)
             if not again:
-                ctx.slope = slope.to(risk.dtype).view_as(risk)
-                return loss.to(risk.dtype).view(-1)
-            r, weight = r.masked_fill(~far, torch.finfo(r.dtype).min), weight * far
+                break
+        ctx.slope = slope.to(risk.dtype).view_as(risk)
+        return risk.new_zeros(len(risk)) if loss is None else loss.to(risk.dtype).view(-1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return ctx.slope * grad.unsqueeze(1), None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.slope * grad.unsqueeze(1), None, None

@@ -18,10 +18,11 @@ def _onednn_is_exact() -> bool:
 
 
 @contextmanager
-def quick_products() -> Iterator[None]:
+def quick_products(multiplications: float) -> Iterator[None]:
+    """multiplications: those in the largest product to come. A call to oneDNN costs more than a small one."""
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = matmul.fp32_precision
-    matmul.fp32_precision = "bf16" if _onednn_is_exact() else before
+    matmul.fp32_precision = "bf16" if multiplications >= 2e6 and _onednn_is_exact() else before
     try:
         yield
     finally:

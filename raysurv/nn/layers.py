@@ -15,6 +15,9 @@ _BOUNDS: dict[Start, Callable[[int, int], float]] = {
     "glorot": lambda inputs, outputs: sqrt(6 / (inputs + outputs)),
     "zero": lambda inputs, outputs: 0.0,
 }
+_unsafe_view = (
+    torch.ops.aten._unsafe_view.default
+)  # reshapes a temporary; unlike a view, cheap to change in place
 
 
 class Linear(Layer):
@@ -45,8 +48,8 @@ class Linear(Layer):
             y = torch.bmm(self.weight, x)
         else:  # members that share their input are one tall matrix
             tall = self.weight.view(groups, members // groups * outputs, inputs)
-            y = torch.bmm(tall, x).view(members, outputs, rows)
-        return y if self.bias is None else y + self.bias.unsqueeze(2)
+            y = _unsafe_view(torch.bmm(tall, x), (members, outputs, rows))
+        return y if self.bias is None else y.add_(self.bias.unsqueeze(2))
 
 
 class Joined(nn.Module):

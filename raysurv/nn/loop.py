@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from math import ceil, gcd, isfinite
+from math import ceil, gcd, inf, isfinite
 from typing import Literal, Protocol
 
 import torch
@@ -84,7 +84,6 @@ def looks(stop: int) -> set[int]:
     return set(epochs)
 
 
-@quick_products()
 def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pack) -> list[Outcome]:
     """Trains each member as it would be trained alone. One that diverges affects no other."""
     members, shared = pack.members, settings[0]
@@ -123,18 +122,20 @@ def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pa
             curve.scores += scores[i : i + 1]
 
     scored, seeds = looks(pack.stop), [member.seed for member in groups]
-    for epoch in range(pack.start, pack.stop):
-        stack.epoch, measure = epoch, epoch + 1 in scored
-        optimizer.start_epoch(epoch)
-        batches, losses = feed.epoch(epoch, shared.batch_size, seeds), []
-        for stack.step, batch in enumerate(batches, epoch * len(batches)):  # noqa: B020
-            loss = network.loss(batch, measure)
-            optimizer.step(loss, stack.step + 1)
-            losses.append(loss.detach())
-        if measure:
-            look(epoch + 1, torch.stack(losses).mean(0))
-            if all(outcome.curve.diverged for outcome in outcomes):
-                break
+    rows = min(len(members[0].train), shared.batch_size or inf)
+    with quick_products(rows * max(weight.numel() for weight in optimizer.weights)):
+        for epoch in range(pack.start, pack.stop):
+            stack.epoch, measure = epoch, epoch + 1 in scored
+            optimizer.start_epoch(epoch)
+            batches, losses = feed.epoch(epoch, shared.batch_size, seeds), []
+            for stack.step, batch in enumerate(batches, epoch * len(batches)):  # noqa: B020
+                loss = network.loss(batch, measure)
+                optimizer.step(loss, stack.step + 1)
+                losses.append(loss.detach())
+            if measure:
+                look(epoch + 1, torch.stack(losses).mean(0))
+                if all(outcome.curve.diverged for outcome in outcomes):
+                    break
     for i, outcome in enumerate(outcomes if pack.want_state else ()):
         outcome.state = take(everything, i)
     return outcomes

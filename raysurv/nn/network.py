@@ -23,7 +23,7 @@ class RiskNetwork(Network):
     """A network whose `forward(batch)` is (members, rows) of risks, higher for earlier events."""
 
     def loss(self, batch: Batch, measure: bool) -> Tensor:
-        return cox_loss(self(batch), batch.sets)
+        return cox_loss(self(batch), batch.sets, measure=measure)
 
     def score(self, batch: Batch) -> Tensor:
         return concordance(self(batch), batch.sets)

@@ -27,6 +27,13 @@ class _NoProcessGroup(TorchConfig):
         return Backend
 
 
+class _Trainer(TorchTrainer):
+    """Without the actor that hands out Ray Data shards, which takes a second to start and would get none."""
+
+    def _create_default_callbacks(self) -> list:
+        return [c for c in super()._create_default_callbacks() if type(c).__name__ != "DatasetsCallback"]
+
+
 def _work(config: dict) -> None:
     prepare_process()
     workspace, models = ray.get(config["workspace"]), config["models"]
@@ -52,7 +59,7 @@ def run_refits(
     """Calls `watch` a few times a second until all refits have ended."""
     shares, cache = share_out(refits, placement.workers, packer), workspace.cache.folder
     cache.remove(_REFUSAL)
-    trainer = TorchTrainer(
+    trainer = _Trainer(
         _work,
         train_loop_config={
             "workspace": ray.put(workspace),

@@ -12,6 +12,6 @@ def test_quick_products_keep_float32_precision(shape):
     generator = torch.Generator().manual_seed(0)
     a = torch.randn(members, outputs, inputs, generator=generator)
     b = torch.randn(members, inputs, rows, generator=generator)
-    with quick_products():
+    with quick_products(1e9):
         product = torch.bmm(a, b)
     torch.testing.assert_close(product.double(), a.double() @ b.double(), rtol=0, atol=5e-4)
