@@ -175,5 +175,5 @@ class Vae(Plain):
         error = error + nn.functional.binary_cross_entropy(mirna[has], blocks["mirna"][has], reduction="sum")
         divergence = -0.5 * (1 + log_variance - mean**2 - log_variance.exp()).sum()
         period = self.settings.epochs / self.settings.cycles
-        beta = min(1, epoch % period / period / self.settings.ratio) if self.settings.annealing else 1
+        beta = min(1, (epoch + 0.5) % period / period / self.settings.ratio) if self.settings.annealing else 1
         return (error + beta * divergence) / len(genes)

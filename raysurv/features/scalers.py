@@ -79,13 +79,17 @@ class BetaValues(Scaler):
 
 @dataclass(frozen=True)
 class Squash(Step):
-    """Maps standard scores into (0, 1), close to their normal quantile."""
+    """Maps standard scores into (0, 1), as targets for a cross-entropy.
+
+    It is steeper than the normal quantile: with targets near a half, reconstruction gains too little
+    against the KL term, and a VAE on few features ignores real factors.
+    """
 
     def fit(self, block: Block, training: Cohort) -> State:
         return {}
 
     def apply(self, state: State, block: Block) -> Block:
-        return replace(block, values=0.5 + 0.5 * np.tanh(0.85 * block.values))
+        return replace(block, values=0.5 + 0.5 * np.tanh(1.5 * block.values))
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,12 @@ class PathwayVae(NeuralStage):
     l2: Penalty = 5e-3
 
     def kl_weight(self, epoch: int) -> float:
-        """Rises from 0 to 1 over the first `ratio` of each cycle, then stays at 1."""
-        return min(1.0, epoch * self.cycles / self.epochs % 1 / self.ratio) if self.annealing else 1.0
+        """Rises from 0 to 1 over the first `ratio` of each cycle, then stays at 1.
+
+        It is read in the middle of the epoch. At exactly 0, μ's bias has no gradient but rounding error,
+        which Adam would turn into a full step.
+        """
+        return min(1.0, (epoch + 0.5) * self.cycles / self.epochs % 1 / self.ratio) if self.annealing else 1.0
 
     def groups(self, layout: Layout) -> list[list[str]]:
         """The blocks of each VAE: one VAE for all, or one for each."""

@@ -128,7 +128,7 @@ def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pa
             stack.epoch, measure = epoch, epoch + 1 in scored
             optimizer.start_epoch(epoch)
             batches, losses = feed.epoch(epoch, shared.batch_size, seeds), []
-            for stack.step, batch in enumerate(batches, epoch * len(batches)):  # noqa: B020
+            for stack.step, batch in enumerate(batches, epoch * len(batches)):
                 loss = network.loss(batch, measure)
                 optimizer.step(loss, stack.step + 1)
                 losses.append(loss.detach())

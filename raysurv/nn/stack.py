@@ -78,7 +78,7 @@ class Slot:
     def part(self, member: int, of: Tensor | None = None) -> Tensor:
         """A view of the member's part of this tensor, or of another with the same shape."""
         whole = self.tensor.detach() if of is None else of
-        return whole[(member, *(slice(sizes[member]) for sizes in self.axes))]
+        return whole[member][tuple(slice(sizes[member]) for sizes in self.axes)]
 
 
 class Layer(nn.Module):

@@ -31,7 +31,8 @@ class _Trainer(TorchTrainer):
     """Without the actor that hands out Ray Data shards, which takes a second to start and would get none."""
 
     def _create_default_callbacks(self) -> list:
-        return [c for c in super()._create_default_callbacks() if type(c).__name__ != "DatasetsCallback"]
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
+        return [c for c in callbacks if type(c).__name__ != "DatasetsCallback"]
 
 
 def _work(config: dict) -> None:

@@ -68,7 +68,7 @@ def _set(study: dict, override: str) -> None:
     node: Any = study
     keys = path.split(".")
     for depth, name in enumerate(keys):
-        key: str | int = name
+        key: Any = name
         if isinstance(node, list) and name.isdecimal() and int(name) < len(node):
             key = int(name)
             if keys[:depth] == ["models"] and isinstance(node[key], str):

@@ -47,10 +47,10 @@ class CohortSpec(Section):
 
 
 class SplitsSpec(Section):
-    outer: int = Field(5, ge=2)
+    outer: int = Field(default=5, ge=2)
     repeats: PositiveInt = 1
-    inner: int = Field(3, ge=2)
-    holdout: float | None = Field(None, gt=0, lt=1)
+    inner: int = Field(default=3, ge=2)
+    holdout: float | None = Field(default=None, gt=0, lt=1)
     file: str | None = None
 
     @model_validator(mode="after")

@@ -66,10 +66,8 @@ CASES = {
     "ewas-full-batch": (plain.Ewas, varied(Ewas(clusters=16, embedding=4, batch_size=None)), JOINT),
     "autoencoder": (plain.Autoencoder, varied(Autoencoding(widths=(8, 4), batch_size=16)), {"omics": 16}),
     "head": (plain.Head, varied(AutoSurv(), input_dropout=[0.3, 0.1, 0, 0.2], **WIDTHS), TWO),
-    # At a KL weight of 0, μ's bias has no gradient but rounding, which Adam blows up. So annealing is
-    # compared under SGD, and Adam without annealing.
-    "vae": (plain.Vae, varied(PathwayVae(optimizer="sgd"), latent=[2, 4, 3, 4], cycles=[1, 2, 1, 1]), GENES),
-    "vae-adam": (plain.Vae, varied(PathwayVae(annealing=False), latent=[2, 4, 3, 4]), GENES),
+    "vae": (plain.Vae, varied(PathwayVae(), latent=[2, 4, 3, 4], cycles=[1, 2, 1, 1]), GENES),
+    "vae-no-annealing": (plain.Vae, varied(PathwayVae(annealing=False, optimizer="sgd")), GENES),
 }
 
 
