@@ -16,7 +16,7 @@ from raysurv.models.neural import NeuralModel
 from raysurv.models.parameters import Count, OptionalProbability, Penalty, Probability, Rate
 from raysurv.models.pathway_vae import PathwayVae, encoders_for
 from raysurv.nn.batches import Batch
-from raysurv.nn.layers import Dropout, Joined, Linear, tanh
+from raysurv.nn.layers import Dropout, Joined, Risk, tanh
 from raysurv.nn.network import RiskNetwork
 from raysurv.nn.rows import CLINICAL
 from raysurv.nn.stack import Stack
@@ -99,7 +99,7 @@ class _Head(RiskNetwork):
         self.input_dropout = nn.ModuleList(Dropout(stack, rates) for _ in inputs)
         self.hidden = Joined(stack, inputs, width)
         self.dropout = Dropout(stack, [member.dropout for member in settings])
-        self.output = Linear(stack, width, stack.same(1), bias=False)
+        self.output = Risk(stack, width)
 
     def forward(self, batch: Batch) -> Tensor:
         xs = [*(encoder(batch) for encoder in self.encoders), *(batch.blocks[block] for block in self.blocks)]

@@ -16,7 +16,7 @@ from raysurv.models.base import Inputs, Stage
 from raysurv.models.neural import NeuralModel, NeuralStage
 from raysurv.models.parameters import BatchSize, Count, Probability, Rate
 from raysurv.nn.batches import Batch
-from raysurv.nn.layers import BatchNorm, Dropout, Linear
+from raysurv.nn.layers import BatchNorm, Dropout, Linear, Risk
 from raysurv.nn.network import Network, RiskNetwork
 from raysurv.nn.reconstruction import squared_error
 from raysurv.nn.rows import CLINICAL, JOINT
@@ -128,17 +128,17 @@ class _Autoencoder(Network):
 
 
 class _Survival(RiskNetwork):
-    """Covariates, which the paper does not have, join linearly at the output and start from zero."""
+    """Covariates, which the paper does not have, join linearly at the output."""
 
     def __init__(self, settings: Sequence[Ewas], stack: Stack) -> None:
         super().__init__()
-        widths, one = settings[0].widths, stack.same(1)
+        widths = settings[0].widths
         self.encoder = _Encoder(widths, stack)
         self.dropout = Dropout(stack, [member.dropout for member in settings])
-        self.risk = Linear(stack, stack.same(widths[-1]), one, bias=False, start="glorot")
+        self.risk = Risk(stack, stack.same(widths[-1]))
         self.clinical = None
         if CLINICAL in stack.layouts[0].widths:
-            self.clinical = Linear(stack, stack.widths(CLINICAL), one, bias=False, start="zero")
+            self.clinical = Risk(stack, stack.widths(CLINICAL))
 
     def forward(self, batch: Batch) -> Tensor:
         risk = self.risk(self.dropout(self.encoder(batch)))

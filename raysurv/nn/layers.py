@@ -52,6 +52,17 @@ class Linear(Layer):
         return y if self.bias is None else y.add_(self.bias.unsqueeze(2))
 
 
+class Risk(Linear):
+    """A last layer for pretrained features: one unit, no bias, and weights that start from zero.
+
+    A few informative features, mixed at random, rank patients well or badly by luck. Inner validation
+    would pick a lucky early epoch, and the refit, which has other luck, would predict nothing.
+    """
+
+    def __init__(self, stack: Stack, inputs: Sizes) -> None:
+        super().__init__(stack, inputs, stack.same(1), bias=False, start="zero")
+
+
 class Joined(nn.Module):
     """A linear layer on several inputs as if they were concatenated, each padded by itself."""
 

@@ -55,6 +55,9 @@ class SparseLinear(Layer):
     """A linear layer without bias, each member under its own mask. Weight: (members, edges).
 
     edges: for each member (2, edges), the output unit then the input unit of every allowed weight.
+
+    Weights start positive, so that a pathway starts as a mean of its genes. With random signs, genes that
+    move together cancel out, and a VAE can lose that pathway for good.
     """
 
     def __init__(self, stack: Stack, inputs: Sizes, outputs: Sizes, edges: Sequence[np.ndarray]) -> None:
@@ -62,6 +65,7 @@ class SparseLinear(Layer):
         self.inputs, self.outputs, self.edges = max(inputs), max(outputs), edges
         bounds = [np.bincount(to)[to] ** -0.5 for to, _ in edges]
         self.weight = self.uniform("weight", [pairs.shape[1] for pairs in edges], bounds=bounds)
+        self.weight.detach().abs_()
         self._patterns: dict[int, tuple[_Pattern, _Pattern]] = {}
 
     def forward(self, x: Tensor) -> Tensor:

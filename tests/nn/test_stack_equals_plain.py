@@ -17,7 +17,7 @@ from raysurv.nn.cox import risk_order
 from raysurv.nn.loop import Member, Pack
 from raysurv.nn.noise import window
 from raysurv.nn.rows import Pathways, Rows
-from raysurv.nn.stack import slots_of, take
+from raysurv.nn.stack import put, slots_of, take
 
 EPOCHS = 4
 
@@ -119,6 +119,12 @@ def build(case, device):
     sites = sorted(module.site for module in network.modules() if hasattr(module, "site"))
     sites += [part[-1] for part in getattr(network, "parts", [])]
     slots = dict(slots_of(network))
+    for i, member in enumerate(pack.members):  # away from the start, where zeros would hide mistakes
+        rng = np.random.default_rng(i)
+        member.earlier.state = {
+            k: w + rng.normal(0, 0.05, w.shape).astype("f") for k, w in take(slots, i).items()
+        }
+        put(slots, i, member.earlier.state)
     twins = [Twin(kind, settings[i], member, take(slots, i), sites) for i, member in enumerate(pack.members)]
     return settings, pack, network, twins, Feed(folds, "efron", torch.device(device)).whole
 
