@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from raysurv import limits
+from raysurv.checks.confounding import confounding_notes
+from raysurv.checks.leaks import require_no_leak
 from raysurv.cohort.cohort import Cohort
-from raysurv.cohort.read import read_cohort
-from raysurv.cohort.source import Source
+from raysurv.cohort.read import CohortReader
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.packs import Packer
 from raysurv.search.arms import Arm, make_arms
@@ -13,33 +15,62 @@ from raysurv.search.samplers import count
 from raysurv.splits.folds import TrainingSet
 from raysurv.splits.make import Splits, make_splits
 from raysurv.study.schema import Study
+from raysurv.tables.source import Source
+
+
+@dataclass(frozen=True)
+class Reading:
+    """patients: how many people the cohort's rows come from. known: all ids of the clinical table.
+
+    notes: what was left out, or looks wrong.
+    """
+
+    cohort: Cohort
+    patients: int
+    known: list[str]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    cohort: Cohort
+    reading: Reading
     arms: list[Arm]
     splits: Splits
 
+    @property
+    def cohort(self) -> Cohort:
+        return self.reading.cohort
+
     def input_hashes(self) -> dict[str, str]:
         spec = self.study.cohort
-        names = [*spec.clinical, *spec.omics.values(), spec.gene_sets, self.study.splits.file]
+        layers = (layer.file for layer in spec.omics.values())
+        names = [*spec.clinical, *layers, spec.gene_sets, spec.id_map, self.study.splits.file]
         return {name: Source.find(spec.root, name).sha256() for name in names if name}
 
     def is_searched(self, arm: Arm) -> bool:
         """An arm of one point gets inner fits only if `best` needs its score."""
         return arm.has_choices or (self.study.best and len(self.arms) > 1)
 
+    def candidates(self, arm: Arm) -> tuple[int, int]:
+        """How many pretraining and survival configurations one search tries."""
+        spec = self.study.search
+        encoders = count(spec.sampler, arm.pretrain_space, spec.pretrain_trials)
+        heads = count(spec.sampler, arm.space, spec.trials) * min(encoders, spec.encoders)
+        return encoders * (len(arm.recipe(arm.typical).stages) > 1), heads
+
+    def fits(self, arm: Arm) -> int:
+        """Each candidate on each inner fold, and a refit, for every outer split and for all rows."""
+        inner = self.study.splits.inner * sum(self.candidates(arm)) * self.is_searched(arm)
+        return len(self.splits.training) * (inner + 1)
+
     def search_work(self, arm: Arm, training: TrainingSet, packer: Packer) -> dict[str, float]:
         """An estimate for each stage, keyed so that a stage which two arms share has one key."""
         spec, recipe = self.study.search, arm.recipe(arm.typical)
-        heads = count(spec.sampler, arm.space, spec.trials)
-        encoders = count(spec.sampler, arm.pretrain_space, spec.pretrain_trials)
-        last = len(recipe.stages)
+        (encoders, heads), last = self.candidates(arm), len(recipe.stages)
         whole_fits = {
-            last - 1: Ladder(spec.scheduler, encoders, spec.encoders).whole_fits(),
-            last: Ladder(spec.scheduler, heads * min(encoders, spec.encoders)).whole_fits(),
+            last - 1: Ladder(spec.scheduler, encoders or 1, spec.encoders).whole_fits(),
+            last: Ladder(spec.scheduler, heads).whole_fits(),
         }
         fits = {depth: Fit(training.inner[0], recipe.first(depth)) for depth in range(1, last + 1)}
         return {
@@ -48,6 +79,19 @@ class Plan:
         }
 
 
-def make_plan(study: Study) -> Plan:
-    cohort = read_cohort(study.cohort)
-    return Plan(study, cohort, make_arms(study, cohort), make_splits(study, cohort))
+def read(study: Study) -> Reading:
+    reader = CohortReader(study.cohort)
+    cohort = reader.cohort(study.splits.group)
+    batches = {name: reader.column(name, "cohort.batch").levels() for name in study.cohort.batch}
+    notes = reader.notes + confounding_notes(cohort, batches)
+    return Reading(cohort, len(set(reader.patient[reader.kept])), reader.known, notes)
+
+
+def make_plan(study: Study, reading: Reading | None = None) -> Plan:
+    reading = reading or read(study)
+    cohort = reading.cohort
+    require_no_leak(cohort, study.cohort)
+    plan = Plan(study, reading, make_arms(study, cohort), make_splits(study, cohort, reading.known))
+    fits = sum(map(plan.fits, plan.arms))
+    limits.require_at_most("fits", fits, "study", "Lower search.trials, or shrink the grid")
+    return plan

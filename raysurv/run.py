@@ -32,7 +32,7 @@ def run_study(plan: Plan, run: RunFolder, progress: Progress, address: str | Non
             selections = job.search()
             refits = job.refit(selections)
         _evaluate(plan, run, selections, refits)
-        run.update(finished=True)
+        run.update(finished=True, notes=plan.reading.notes)
     run.folder.remove("cache")
 
 

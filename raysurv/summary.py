@@ -1,43 +1,83 @@
-"""What the command line says about a finished run."""
+"""What the command line says about a cohort, a plan and a finished run."""
 
 from collections import Counter
 
+import numpy as np
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from raysurv.plan import Plan
+from raysurv.errors import some
+from raysurv.plan import Plan, Reading
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.run_folder import RunFolder
 
+_TITLES = {"c_index": "Harrell's C", "c_index_within_strata": "Harrell's C within strata"}
+
+
+def describe_cohort(reading: Reading, time_unit: str) -> list[str]:
+    cohort = reading.cohort
+    samples = f" ({len(cohort)} samples)" * (len(cohort) != reading.patients)
+    lines = [
+        f"Cohort: {reading.patients} patients{samples}, {cohort.event.sum()} events; median time "
+        f"{np.median(cohort.time):.4g} {time_unit}, longest {cohort.time.max():.5g}."
+    ]
+    for name, values in cohort.covariates.items():
+        if pd.api.types.is_numeric_dtype(values):
+            kind = f"numbers from {values.min():.5g} to {values.max():.5g}"
+        else:
+            kind = f"{values.nunique()} levels ({some(sorted(values.dropna().unique()), 6)})"
+        lines.append(f"Covariate {name}: {kind}, {values.isna().sum()} missing.")
+    genes, overlap = set().union(*cohort.gene_sets.values()), cohort.gene_set_overlap()
+    for name, layer in cohort.layers.items():
+        line = f"Layer {name}: {len(layer.names)} features for {layer.present.sum()} of {len(cohort)} samples"
+        if overlap:
+            line += f"; {len(genes.intersection(layer.names.tolist()))} of them are in gene sets"
+        lines.append(f"{line}.")
+    if len(cohort.layers) > 1:
+        complete = np.all([layer.present for layer in cohort.layers.values()], axis=0).sum()
+        lines.append(f"Every layer: {complete} samples. The others are kept.")
+    if cohort.gene_sets:
+        sizes = np.array([len(members) for members in cohort.gene_sets.values()])
+        lines.append(
+            f"Gene sets: {len(sizes)}, of which {(sizes > 0).sum()} have a measured gene and {(sizes >= 15).sum()} "
+            "have 15 or more." + " If the ids are of another kind, give cohort.id_map." * (not genes)
+        )
+    return [*lines, *(f"Note: {note}" for note in reading.notes)]
+
+
+def describe_plan(plan: Plan) -> list[str]:
+    fits = {arm.name: plan.fits(arm) for arm in plan.arms}
+    return [
+        f"Plan: {sum(fits.values())} fits, over {len(plan.splits.test)} outer splits and all rows, with "
+        f"{plan.study.splits.inner} inner folds in each.",
+        *(f"  {name}: {count} fits" for name, count in fits.items()),
+    ]
+
 
 def print_results(console: Console, plan: Plan, run: RunFolder) -> None:
     scores, choices, splits = run.table("scores"), run.table("choices"), len(plan.splits.test)
-    by_arm = scores[scores.metric == "c_index"].groupby("model", sort=False).value
-    rows = by_arm.agg(["mean", "std", "min", "max", "count"]).sort_values("mean", ascending=False)
-    table = Table(
-        box=box.SIMPLE_HEAD, title=f"Harrell's C on the test rows of {splits} splits", title_justify="left"
-    )
-    table.add_column("arm", overflow="fold")
-    for heading in ("mean", "sd", "min", "max"):
-        table.add_column(heading, justify="right")
-    for arm, row in rows.sort_index(key=lambda names: names != BEST, kind="stable").iterrows():
-        cells = (f"{value:.3f}".replace("nan", "-") for value in row[["mean", "std", "min", "max"]])
-        table.add_row(str(arm), *cells, style="bold" if arm == BEST else None)
-    console.print(table)
-    if BEST in rows.index:
-        best = choices[choices.model == BEST]
-        tally = Counter(best.arm[best.split != ALL_ROWS]).most_common()
-        picks = ", ".join(f"{arm} in {times}" for arm, times in tally)
-        console.print(
-            f"best is the score to report: inner validation picked {picks} of {splits} splits.",
-            soft_wrap=True,
+    for metric, of_metric in scores.groupby("metric"):
+        rows = of_metric.groupby("model", sort=False).value.agg(["mean", "std", "min", "max"])
+        rows = rows.sort_values("mean", ascending=False).sort_index(
+            key=lambda arms: arms != BEST, kind="stable"
         )
+        table = Table(box=box.SIMPLE_HEAD)
+        table.add_column("arm", overflow="fold")
+        for heading in ("mean", "sd", "min", "max"):
+            table.add_column(heading, justify="right")
+        for arm, row in rows.iterrows():
+            cells = (f"{value:.3f}".replace("nan", "-") for value in row)
+            table.add_row(str(arm), *cells, style="bold" if arm == BEST else None)
+        console.print(f"\n{_TITLES[str(metric)]} on the test rows of {splits} splits:", table)
+    if tally := Counter(choices.arm[(choices.model == BEST) & (choices.split != ALL_ROWS)]):
+        picks = ", ".join(f"{arm} in {times}" for arm, times in tally.most_common())
+        console.print(f"best is the score to report: inner validation picked {picks} of {splits} splits.")
     for arm in plan.arms:
         if lost := splits + 1 - (choices.model == arm.name).sum():
             console.print(
                 f"{arm.name} diverged in {lost} of its {splits + 1} training sets and has no model for them. "
-                "Lower its lr.",
-                soft_wrap=True,
+                "Lower its lr."
             )

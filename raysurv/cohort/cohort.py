@@ -35,6 +35,7 @@ class Cohort:
     covariates: pd.DataFrame
     layers: dict[str, Layer] = field(default_factory=dict)
     gene_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    strata: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,6 +47,7 @@ class Cohort:
             time=self.time[rows],
             event=self.event[rows],
             group=self.group[rows],
+            strata=None if self.strata is None else self.strata[rows],
             covariates=self.covariates.iloc[rows],
             layers={name: replace(layer, row=layer.row[rows]) for name, layer in self.layers.items()},
         )

@@ -63,7 +63,12 @@ def held_out_tables(
         predictions.append(
             pd.DataFrame({"model": model, "split": split, "sample_id": cohort.ids[rows], "risk": risk})
         )
-        scores.append((model, split, "c_index", c_index(risk, cohort.time[rows], cohort.event[rows])))
+        time, event = cohort.time[rows], cohort.event[rows]
+        scores.append((model, split, "c_index", c_index(risk, time, event)))
+        if cohort.strata is not None:
+            scores.append(
+                (model, split, "c_index_within_strata", c_index(risk, time, event, cohort.strata[rows]))
+            )
     return pd.concat(predictions, ignore_index=True), pd.DataFrame(
         scores, columns=["model", "split", "metric", "value"]
     )

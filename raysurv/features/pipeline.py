@@ -1,7 +1,7 @@
 """Runs a feature plan: fitted on one training set, then applied to any rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Self
 
@@ -45,7 +45,7 @@ class Features:
 
         def fit_step(steps: tuple[Step, ...], block: Block) -> State:
             name = block.layer
-            if not block.values.size:
+            if not (len(block) and len(block.names)):
                 raise UserError(
                     f'Layer "{name}" has no usable feature in a training set of {len(training)} rows: all are '
                     "constant or mostly missing there. Leave it out of the model's omics."
@@ -80,11 +80,11 @@ def _run(
     blocks, present = [], {}
     for name, steps in plan.layers:
         layer = cohort.layers[name]
-        block = through(steps, Block(name, layer.matrix(), layer.names))
+        block = through(steps, Block(name, layer.values, layer.names, rows=layer.row[layer.present]))
         values = np.empty((len(cohort), len(block.names)), np.float32)
         values[layer.present] = block.values
         values[~layer.present] = state_of((*steps, _StandIn()), block)["mean"]
-        blocks.append(replace(block, values=values))
+        blocks.append(block.holding(values))
         present[name] = layer.present
     if plan.joint and blocks:
         values, names = np.hstack([block.values for block in blocks]), np.hstack([b.names for b in blocks])
@@ -94,7 +94,7 @@ def _run(
     if plan.clinical:
         matrices[CLINICAL] = encode_covariates(clinical, cohort.covariates)
     pathways = next((block.pathways for block in blocks if block.pathways), None)
-    return Rows(matrices, cohort.time, cohort.event, present, pathways)
+    return Rows(matrices, cohort.time, cohort.event, present, pathways, cohort.strata)
 
 
 def widest_layout(plan: FeaturePlan, cohort: Cohort) -> Layout:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,9 +31,7 @@ class Scaler(Step):
 
     def apply(self, state: State, block: Block) -> Block:
         clipped = _filled(block.values, state["median"]).clip(state["low"], state["high"])
-        return replace(
-            block, values=(clipped - state["centre"]) / np.where(state["scale"], state["scale"], 1)
-        )
+        return block.holding((clipped - state["centre"]) / np.where(state["scale"], state["scale"], 1))
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Squash(Step):
         return {}
 
     def apply(self, state: State, block: Block) -> Block:
-        return replace(block, values=0.5 + 0.5 * np.tanh(1.5 * block.values))
+        return block.holding(0.5 + 0.5 * np.tanh(1.5 * block.values))
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ class Log(Step):
         return {}
 
     def apply(self, state: State, block: Block) -> Block:
-        return replace(block, values=np.log1p(block.values.clip(min=0)))
+        return block.holding(np.log1p(block.values.clip(min=0)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,12 @@ class LogIfRaw(Step):
     """
 
     def fit(self, block: Block, training: Cohort) -> State:
-        raw = bool(np.fmin.reduce(block.values, None) >= 0 and np.fmax.reduce(block.values, None) > 100)
+        highest = 0.0
+        for slab in block.slabs():
+            highest = np.fmax(highest, np.fmax.reduce(slab, None))
+            if negative := np.fmin.reduce(slab, None) < 0:
+                break
+        raw = bool(highest > 100 and not negative)
         total = 0.0
         if raw:
             tallies = [((x > 0).sum(), ((x > 0) & (x == x.round())).sum()) for x in block.slabs()]
@@ -129,7 +132,7 @@ class LogIfRaw(Step):
         values = block.values.clip(min=0)
         if state["total"][0]:
             values *= state["total"] / self._totals(block).clip(min=1)[:, None]
-        return replace(block, values=np.log1p(values, out=values))
+        return block.holding(np.log1p(values, out=values))
 
     @staticmethod
     def _totals(block: Block) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -19,20 +20,36 @@ State = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Block:
-    """One layer on its way through the steps. values: (rows, features), NaN where missing."""
+    """One layer on its way through the steps: the `rows` of `matrix`, or all of it. NaN where missing.
+
+    The rows of a wide layer are not copied out until a filter has narrowed it.
+    """
 
     layer: str
-    values: np.ndarray
+    matrix: np.ndarray
     names: np.ndarray
     pathways: Pathways | None = None
+    rows: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.matrix if self.rows is None else self.rows)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(rows, features)."""
+        return self.matrix if self.rows is None else self.matrix[self.rows]
+
+    def holding(self, values: np.ndarray) -> Block:
+        return Block(self.layer, values, self.names, self.pathways)
 
     def keep(self, columns: np.ndarray) -> Block:
-        return Block(self.layer, self.values[:, columns], self.names[columns])
+        values = self.matrix[:, columns] if self.rows is None else self.matrix[np.ix_(self.rows, columns)]
+        return Block(self.layer, values, self.names[columns])
 
     def slabs(self) -> Iterator[np.ndarray]:
-        """The columns, a few megabytes at a time, so that wide layers need no large temporaries."""
-        width = max(1, 1_000_000 // max(len(self.values), 1))
-        return (self.values[:, start : start + width] for start in range(0, len(self.names), width))
+        """The columns, a megabyte at a time, so that wide layers need no large temporaries."""
+        rows, width = slice(None) if self.rows is None else self.rows, max(1, 250_000 // max(len(self), 1))
+        return (self.matrix[rows, start : start + width] for start in range(0, len(self.names), width))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from raysurv.store.folder import Folder
 class FittedModel:
     """encoder: the weights of a frozen pretrained stage, if there is one.
 
-    training: the `risk`, `time` and `event` of the rows that it was trained on.
+    training: the `risk`, `time`, `event` and any `strata` of the rows that it was trained on.
     """
 
     model: Model

@@ -38,9 +38,11 @@ class Feed:
 
     def __init__(self, groups: Sequence[Rows], ties: Ties, device: torch.device) -> None:
         self.ties, self.device = ties, device
-        self.order = [risk_order(rows.time, rows.event) for rows in groups]
-        self.time = self._pad([np.reshape(rows.time, (1, -1)) for rows in groups], np.float64)[:, 0]
-        self.event = self._pad([np.reshape(rows.event, (1, -1)) for rows in groups], np.bool_)[:, 0]
+        self.order = [risk_order(rows.time, rows.event, rows.strata) for rows in groups]
+        outcomes = [
+            [rows.time, rows.event, *([] if rows.strata is None else [rows.strata])] for rows in groups
+        ]
+        self.outcomes = self._pad([np.stack(list(map(np.ravel, parts))) for parts in outcomes], np.float64)
         names = list(groups[0].blocks)
         self.present = {
             name: self._pad([rows.present.get(name, np.ones(len(rows)))[None] for rows in groups])
@@ -53,7 +55,7 @@ class Feed:
             {name: self._pad([rows.blocks[name] for rows in groups]) for name in names},
             {name: present / count for name, present in self.present.items()},
             None if mask is None else mask.mT,
-            RiskSets.of(self.time, self.event, ties),
+            RiskSets.of(*self.outcomes.unbind(1), ties=ties),
         )
 
     def epoch(self, number: int, batch_size: int | None, seeds: Sequence[int]) -> list[Batch]:
@@ -76,10 +78,10 @@ class Feed:
 
         blocks = {name: pick(x).unbind() for name, x in self.whole.blocks.items()}
         shares = {name: pick(x / batch_size).unbind() for name, x in self.present.items()}
-        time, event = (pick(x.unsqueeze(1)).squeeze(2) for x in (self.time, self.event))
+        sets = RiskSets.of(*pick(self.outcomes).unbind(2), ties=self.ties)
         return [
-            Batch({k: x[i] for k, x in blocks.items()}, {k: x[i] for k, x in shares.items()}, None, sets)
-            for i, sets in enumerate(RiskSets.of(time, event, self.ties).unbind())
+            Batch({k: x[i] for k, x in blocks.items()}, {k: x[i] for k, x in shares.items()}, None, own)
+            for i, own in enumerate(sets.unbind())
         ]
 
     def _pad(self, matrices: Sequence[np.ndarray], dtype: type = np.float32) -> Tensor:

@@ -17,27 +17,28 @@ def concordance(risk: Tensor, sets: RiskSets) -> Tensor:
     its own time, and risks within 1e-8 of each other count half.
     """
     members, rows = risk.shape
-    comparable = sets.outlived_by.squeeze(1).repeat_interleave(members // len(sets.weight), 0)
+    begin, end = (x.squeeze(1).repeat_interleave(members // len(x), 0) for x in sets.outlived_by())
     values = risk.double().nan_to_num().contiguous()
     ascending, order = values.sort(dim=1)
     rank = torch.empty_like(order).scatter_(1, order, torch.arange(rows, device=risk.device).expand_as(order))
-    comparable, events = comparable.topk(int((comparable > 0).sum(1).max()), sorted=False)
+    comparable, events = (end - begin).topk(int((end > begin).sum(1).max()), sorted=False)
+    begin, end = (x.gather(1, events).repeat(1, 2) for x in (begin, end))
     own = values.gather(1, events)
     lower = torch.searchsorted(ascending, own - TIED_WITHIN)
     not_higher = torch.searchsorted(ascending, own + TIED_WITHIN, right=True)
-    halves = _count_below(rank, comparable.repeat(1, 2), torch.cat([lower, not_higher], 1))
+    halves = _count_below(rank, begin, end, torch.cat([lower, not_higher], 1))
     return (halves.double() / (2 * comparable.sum(1))).where(risk.isfinite().all(1), torch.nan)
 
 
-def _count_below(rank: Tensor, length: Tensor, bound: Tensor) -> Tensor:
-    """Over all queries (length, bound) of a member, how many of `rank[:length]` are under `bound`.
+def _count_below(rank: Tensor, begin: Tensor, end: Tensor, bound: Tensor) -> Tensor:
+    """Over all queries of a member, how many of `rank[begin:end]` are under `bound`.
 
     A wavelet matrix: bit by bit from the top, the ranks are stably split by that bit, and each query
     follows the stretch that still agrees with its bound.
     """
     rows = rank.shape[1]
     place = torch.arange(rows + 1, device=rank.device)
-    begin, end, count = torch.zeros_like(length), length, torch.zeros_like(length)
+    count = torch.zeros_like(begin)
     for bit in reversed(range(rows.bit_length())):
         is_one, bound_is_one = (rank >> bit) & 1, (bound >> bit) & 1
         ones = torch.nn.functional.pad(is_one.cumsum(1), (1, 0))
@@ -50,8 +51,10 @@ def _count_below(rank: Tensor, length: Tensor, bound: Tensor) -> Tensor:
     return count.sum(1)
 
 
-def c_index(risk: np.ndarray, time: np.ndarray, event: np.ndarray) -> float:
-    """`concordance` for one model, with rows in any order."""
-    order = risk_order(time, event)
-    risks, times, events = (torch.from_numpy(np.ravel(x)[order])[None] for x in (risk, time, event))
-    return concordance(risks, RiskSets.of(times, events)).item()
+def c_index(risk: np.ndarray, time: np.ndarray, event: np.ndarray, strata: np.ndarray | None = None) -> float:
+    """`concordance` for one model, with rows in any order. With strata, only pairs within one count."""
+    order = risk_order(time, event, strata)
+    risks, *outcome = (
+        torch.from_numpy(np.ravel(x)[order])[None] for x in (risk, time, event, strata) if x is not None
+    )
+    return concordance(risks, RiskSets.of(*outcome)).item()

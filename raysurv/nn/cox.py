@@ -9,12 +9,12 @@ from torch import Tensor
 
 Ties = Literal["efron", "breslow"]
 
-_UNDERFLOW = 1e-250
+_UNDERFLOW, _CANCELLATION = 1e-250, 1e-6
 
 
-def risk_order(time: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """Latest first, and censorings before events at one time: each risk set is then a prefix."""
-    return np.lexsort((np.ravel(event) != 0, -np.ravel(time)))
+def risk_order(time: np.ndarray, event: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+    """By stratum, latest first, censorings before events: a risk set is then the front of its stratum."""
+    return np.lexsort((np.ravel(event) != 0, -np.ravel(time), *([] if strata is None else [strata])))
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,10 @@ class RiskSets:
     """Who is at risk at each event, for rows in `risk_order`. The leading axes are (..., groups, 1).
 
     With S the running sum of exp(risk), a row's denominator is a blend of two values of S: at the last
-    of the events that share its time, and just before the first. That is Efron's correction.
+    of the events that share its time, and just before the first. That is Efron's correction. With strata,
+    a third is taken off: S just before the row's stratum.
 
-    ends, shares: (..., 2 × rows), those two places for every row, and their parts in the blend.
+    ends, shares: (..., 2 or 3 × rows), those places for every row, and their parts in the blend.
     weight: (..., rows), 1 / the number of events for an event, and 0 for any other row.
     """
 
@@ -33,24 +34,29 @@ class RiskSets:
     weight: Tensor
 
     @classmethod
-    def of(cls, time: Tensor, event: Tensor, ties: Ties = "efron") -> Self:
-        """time, event: (..., groups, rows) in `risk_order`. Padding goes last, with no event."""
+    def of(cls, time: Tensor, event: Tensor, strata: Tensor | None = None, *, ties: Ties = "efron") -> Self:
+        """time, event, strata: (..., groups, rows) in `risk_order`. Padding goes last, with no event."""
         time, event = time.unsqueeze(-2), event.unsqueeze(-2) != 0
         rows = time.shape[-1]
         place = torch.arange(rows, device=time.device)
-        tied = (time == time.roll(1, -1)) & event & event.roll(1, -1) & (place > 0)  # with the row before
+        follows = place > 0 if strata is None else (place > 0) & (strata == strata.roll(1, -1)).unsqueeze(-2)
+        tied = follows & (time == time.roll(1, -1)) & event & event.roll(1, -1)  # with the row before
         first = torch.where(tied, 0, place).cummax(-1).values
         last = torch.where(tied.roll(-1, -1), rows, place).flip(-1).cummin(-1).values.flip(-1)
         removed = (place - first).double() / (last - first + 1) * (ties == "efron")
-        ends = torch.cat([last, torch.where(first > 0, first - 1, last)], -1)
+        ends, shares = [last, torch.where(first > 0, first - 1, last)], [1 - removed, removed * (first > 0)]
+        if strata is not None:
+            start = torch.where(follows, 0, place).cummax(-1).values
+            ends, shares = [*ends, (start - 1).clamp(min=0)], [*shares, -(start > 0).double()]
         weight = event.double() / event.sum(-1, keepdim=True).clamp(min=1)
-        return cls(ends, torch.cat([1 - removed, removed * (first > 0)], -1), weight)
+        return cls(torch.cat(ends, -1), torch.cat(shares, -1), weight)
 
-    @property
-    def outlived_by(self) -> Tensor:
-        """(..., rows): for an event, how many rows at the front outlive it. 0 for any other row."""
-        last, before = self.ends.chunk(2, -1)
-        return (before + 1) * ((before < last) & (self.weight > 0))
+    def outlived_by(self) -> tuple[Tensor, Tensor]:
+        """(..., rows) twice: the stretch of rows that outlive an event. It is empty for any other row."""
+        rows = self.weight.shape[-1]
+        last, before, *outside = self.ends.split(rows, -1)
+        begin = (outside[0] + 1) * (self.shares[..., -rows:] < 0) if outside else torch.zeros_like(last)
+        return begin, torch.where((before < last) & (self.weight > 0), before + 1, begin)
 
     def unbind(self) -> list[Self]:
         """The sets along the leading axis, such as the batches of an epoch."""
@@ -74,19 +80,24 @@ class _CoxLoss(torch.autograd.Function):
         ends = sets.ends.expand(-1, r.shape[1], -1)
         loss = -(weight * r).sum(2) if measure else None
         slope = -weight
-        for _ in range(rows):
+        for _ in range(rows + 1):
             top = r.amax(2, keepdim=True)
             hazard = (r - top).exp_()
             running = hazard.cumsum(2)
-            total = torch.add(*running.gather(2, ends).mul_(sets.shares).chunk(2, 2))
-            now = weight
-            # Risk sets far below the top underflow. They are left for another pass, with their own top.
-            if again := bool((running[:, :, 0] < _UNDERFLOW).any()):
-                far = running.gather(2, ends[:, :, :rows]) < _UNDERFLOW
+            values = running.gather(2, ends)
+            terms = (values * sets.shares).split(rows, 2)
+            total, now = sum(terms[1:], terms[0]), weight
+            # Risk sets far below the top underflow, or drown in the strata before theirs. They are left
+            # for another pass, with their own top.
+            far = values[:, :, :rows] < (
+                _UNDERFLOW - (1 + _CANCELLATION) * terms[2] if terms[2:] else _UNDERFLOW
+            )
+            if again := bool(far.any()):
                 r, now, weight = r.masked_fill(~far, torch.finfo(r.dtype).min), weight * ~far, weight * far
                 total.masked_fill_(far, 1)
-            pull = now / total
-            pulls = running.zero_().scatter_add_(2, ends, torch.cat([pull, pull], 2).mul_(sets.shares))
+            pulls = running.zero_().scatter_add_(
+                2, ends, torch.cat([now / total] * len(terms), 2).mul_(sets.shares)
+            )
             slope = torch.addcmul(slope, pulls.flip(2).cumsum_(2).flip(2), hazard)
             if loss is not None:
                 loss += total.log_().add_(top).mul_(now).sum(2)

@@ -37,6 +37,7 @@ class Rows:
     """Named blocks of features, each (features, rows), with the rows' outcomes.
 
     present: (rows,) for each block that some rows lack; false where its values were filled in.
+    strata: (rows,) of whole numbers. Rows are compared only within their stratum.
     """
 
     blocks: dict[str, np.ndarray]
@@ -44,6 +45,7 @@ class Rows:
     event: np.ndarray
     present: dict[str, np.ndarray] = field(default_factory=dict)
     pathways: Pathways | None = None
+    strata: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.time)

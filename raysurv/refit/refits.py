@@ -76,6 +76,6 @@ def _save(refit: Refit, runner: Runner, models: Folder) -> None:
     if outcome.curve.diverged or not np.isfinite(risk := fitted.risk(rows, runner.workspace.device)).all():
         models.write(f"{refit.name}.diverged", b"")
     else:
-        replace(fitted, training={"risk": risk, "time": rows.time, "event": rows.event}).save(
-            models, refit.name
-        )
+        training = {"risk": risk, "time": rows.time, "event": rows.event}
+        training |= {} if rows.strata is None else {"strata": rows.strata}
+        replace(fitted, training=training).save(models, refit.name)

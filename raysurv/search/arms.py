@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from itertools import product
+from math import prod
 from typing import Any, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from raysurv import limits
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError, nearest
 from raysurv.fitting.fit import Recipe
@@ -58,8 +60,12 @@ class Arm:
 
 def make_arms(study: Study, cohort: Cohort) -> list[Arm]:
     entries = list(study.models)
+    points = sum(prod(map(len, entry.compare.values())) for entry in entries)
+    limits.require_at_most("arms", points, "models", "Compare fewer values, or move some to space")
     if study.cohort.covariates and all((entry.name or entry.model) != ClinicalCox.name for entry in entries):
         entries.append(ModelSpec(model=ClinicalCox.name))
+    if not entries:
+        raise UserError(f"models is empty. List one or more of: {', '.join(MODELS)}.")
     available = Inputs(tuple(cohort.layers), bool(study.cohort.covariates), cohort.gene_set_overlap())
     arms: dict[str, Arm] = {}
     for i, entry in enumerate(entries):

@@ -1,37 +1,49 @@
 """Outer splits that the user supplies."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from raysurv import limits
 from raysurv.cohort.cohort import Cohort
-from raysurv.cohort.source import Source
-from raysurv.cohort.tables import column, read_table
+from raysurv.cohort.ids import match
 from raysurv.errors import UserError
+from raysurv.tables.records import Records
+from raysurv.tables.source import Source
+
+_COLUMNS = ("split", "sample_id", "role")
 
 
-def read_splits(root: str, name: str, cohort: Cohort) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """(training rows, test rows) by split. Splits that are not whole numbers are numbered from 0."""
-    table = read_table(Source.find(root, name))
-    split, ids, role = (column(table, key, name, "splits.file") for key in ("split", "sample_id", "role"))
-    role, row = role.str.lower(), pd.Index(cohort.ids).get_indexer(ids)
-    for wrong, values, rule in (
-        (split.isna(), split, "Name a split in every row"),
-        (~role.isin(["train", "test"]), role, "Write train or test"),
-        (row < 0, ids, "Use the ids of the cohort's samples"),
-    ):
-        if wrong.any():
-            raise UserError(f'{name}: column "{values.name}" holds "{values[wrong].iloc[0]}". {rule}.')
-    numbers = split.astype(int) if split.str.fullmatch(r"\d{1,9}").all() else pd.factorize(split)[0]
+def read_splits(
+    source: Source, cohort: Cohort, known: Sequence[str]
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """(training rows, test rows) by split. Splits that are not whole numbers are numbered from 0.
+
+    known: all ids of the clinical table. Those that the cohort left out are passed over.
+    """
+    table = Records(source, _COLUMNS)
+    split, ids, role = (table.column(name, "splits.file") for name in _COLUMNS)
+    which, distinct = pd.factorize(ids.cells)
+    row = match(distinct, cohort.ids.tolist())[which]
+    ids.refuse(
+        (row < 0) & (match(distinct, known) < 0)[which], "which is no id of the clinical table. Correct it"
+    )
+    role.refuse(~role.is_among(["train", "test"]), "which is no role. Write train or test")
+    split.refuse(split.cells == "", "but every row needs a split. Fill it in")
+    labels, is_test = pd.Series(split.cells, dtype=str), role.is_among(["test"])
+    numbers = (
+        labels.astype(int) if labels.str.fullmatch(r"\d{1,9}").all() else pd.Series(pd.factorize(labels)[0])
+    )
+    limits.require_at_most("outer splits", numbers.nunique(), source.name, "Keep fewer")
     splits = {}
-    for number in np.unique(numbers).tolist():
-        train, test = (np.unique(row[(numbers == number) & (role == side)]) for side in ("train", "test"))
-        both = test[np.isin(cohort.group[test], cohort.group[train])]
-        if len(both):
+    for number, lines in sorted(numbers.groupby(numbers).indices.items()):
+        lines = lines[row[lines] >= 0]
+        train, test = np.unique(row[lines[~is_test[lines]]]), np.unique(row[lines[is_test[lines]]])
+        for both in test[np.isin(cohort.group[test], cohort.group[train])][:1]:
             raise UserError(
-                f'{name}: in split {split[numbers == number].iloc[0]}, "{cohort.ids[both[0]]}" is a test sample, '
-                "but its patient or group is among the training samples too. Put them on one side."
+                f'{source.name}: in split {labels[lines[0]]}, "{cohort.ids[both]}" is a test sample, but its '
+                "patient or group is among the training samples too. Put them on one side."
             )
-        splits[number] = train, test
-    if not splits:
-        raise UserError(f"{name}: there are no rows. List each split's samples.")
+        splits[int(number)] = train, test
     return splits

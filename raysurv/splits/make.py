@@ -1,17 +1,19 @@
 """Divides a cohort, and checks that every part can be trained on and scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from raysurv import limits
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
 from raysurv.keys import seed_for
 from raysurv.splits.file import read_splits
 from raysurv.splits.folds import ALL_ROWS, Fold, TrainingSet, label
 from raysurv.study.schema import Study
+from raysurv.tables.source import Source
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -32,17 +34,22 @@ class Splits:
         return pd.concat(parts, ignore_index=True)
 
 
-def make_splits(study: Study, cohort: Cohort) -> Splits:
+def make_splits(study: Study, cohort: Cohort, known: Sequence[str]) -> Splits:
+    """known: all ids of the clinical table, any of which a splits file may name."""
     spec, everyone = study.splits, np.arange(len(cohort))
+    limits.require_at_most("inner folds", spec.inner, "splits.inner", "Lower it")
     if spec.file:
-        outer, remedy = read_splits(study.cohort.root, spec.file, cohort), f"Change {spec.file}"
+        outer, remedy = (
+            read_splits(Source.find(study.cohort.root, spec.file), cohort, known),
+            f"Change {spec.file}",
+        )
     else:
+        count = spec.repeats * (1 if spec.holdout else spec.outer)
+        limits.require_at_most("outer splits", count, "splits", "Lower splits.repeats or splits.outer")
         rounds = (_shuffled_groups(cohort, everyone, seed_for(study.seed, i)) for i in range(spec.repeats))
         if spec.holdout:
-            pairs, remedy = (
-                [_hold_out(cohort, order, spec.holdout) for order in rounds],
-                "Raise splits.holdout",
-            )
+            pairs = [_hold_out(cohort, order, spec.holdout) for order in rounds]
+            remedy = "Raise splits.holdout"
         else:
             pairs = [pair for order in rounds for pair in _deal(cohort, everyone, order, spec.outer)]
             remedy = "Lower splits.outer"
@@ -90,9 +97,13 @@ def _hold_out(cohort: Cohort, groups: pd.DataFrame, share: float) -> Pair:
 
 def _require_a_pair(cohort: Cohort, rows: np.ndarray, what: str, remedy: str) -> None:
     time, event = cohort.time[rows], cohort.event[rows]
-    first = time[event].min(initial=np.inf)
-    if not ((time > first) | ((time == first) & ~event)).any():
+    strata = np.zeros(len(rows), int) if cohort.strata is None else cohort.strata[rows]
+    first = np.full(strata.max(initial=0) + 1, np.inf)
+    np.minimum.at(first, strata[event], time[event])
+    if not ((time > first[strata]) | ((time == first[strata]) & ~event)).any():
+        groups = cohort.group.max() + 1
         raise UserError(
             f"{what} ({len(rows)} rows, {event.sum()} events) hold no event that another row outlives, so C "
-            f"cannot be computed on them. {remedy}, or use a cohort with more events than {cohort.event.sum()}."
+            f"cannot be computed on them. {remedy}, or find more data: the cohort has {cohort.event.sum()} "
+            f"events and {groups} patients or groups to divide."
         )

@@ -1,5 +1,6 @@
 """Reads a study file, applies `--set`, and words its mistakes."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -25,6 +26,13 @@ class _Loader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """No, On and 007 are levels and ids as often as not. The schema converts them where they are not."""
+        is_plain = node.tag.endswith((":bool", ":int", ":timestamp"))
+        if is_plain and not re.fullmatch(r"(?i)true|false|[-+]?(0|[1-9][\d_]*)", node.value):
+            return node.value
+        return super().construct_object(node, deep)
 
 
 def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
@@ -112,5 +120,5 @@ def _keys_beside(location: tuple[str | int, ...]) -> list[str]:
     section: type[Section] = Study
     for key in location[:-1]:
         if key in section.model_fields:
-            section = sections(section.model_fields[str(key)].annotation)[0]
+            section = next(iter(sections(section.model_fields[str(key)].annotation)), section)
     return list(section.model_fields)

@@ -12,7 +12,18 @@ from pydantic import (
     model_validator,
 )
 
-Names = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+def _listed(value: Any) -> list:
+    values = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    return [str(item).lower() if isinstance(item, bool) else item for item in values]
+
+
+def _bare_value_is(key: str) -> BeforeValidator:
+    """Lets a section be written as just the value of its one required key."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str | int) else value)
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
 Label = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
 
 
@@ -25,19 +36,37 @@ class Reference(Section):
     values: Names
 
 
+class Event(Section):
+    column: str
+    observed: Names = []
+    censored: Names = []
+
+
+class LayerSpec(Section):
+    file: str
+    samples: Literal["rows", "columns"] | None = None
+
+
 class CohortSpec(Section):
     root: str = "."
     clinical: Names = Field(min_length=1)
-    id: str = "sample_id"
-    time: str = "time"
+    id: Names = Field(default=["sample_id"], min_length=1)
+    time: Names = Field(default=["time"], min_length=1)
     time_unit: Literal["days", "weeks", "months", "years"]
-    event: str = "event"
+    event: Annotated[Event, _bare_value_is("column")] = Event(column="event")
     covariates: Names = []
-    omics: dict[Label, str] = {}
+    allow: Names = []
+    omics: dict[Label, Annotated[LayerSpec, _bare_value_is("file")]] = {}
     gene_sets: str | None = None
+    id_map: str | None = None
+    where: dict[str, Names] = {}
+    samples: Literal["one", "tumours", "all"] = "one"
     patient: str | None = None
     reference: Reference | None = None
     match: str | None = None
+    strata: str | None = None
+    batch: Names = []
+    decimal: Literal[".", ","] | None = None
 
     @model_validator(mode="after")
     def _layers_have_free_names(self) -> Self:
@@ -52,6 +81,7 @@ class SplitsSpec(Section):
     inner: int = Field(default=3, ge=2)
     holdout: float | None = Field(default=None, gt=0, lt=1)
     file: str | None = None
+    group: str | None = None
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
@@ -87,11 +117,7 @@ class Study(Section):
     seed: NonNegativeInt = 0
     cohort: CohortSpec
     splits: SplitsSpec = SplitsSpec()
-    models: list[
-        Annotated[
-            ModelSpec, BeforeValidator(lambda value: {"model": value} if isinstance(value, str) else value)
-        ]
-    ] = Field(min_length=1)
+    models: Annotated[list[Annotated[ModelSpec, _bare_value_is("model")]], BeforeValidator(_listed)] = []
     search: SearchSpec = SearchSpec()
     best: bool = True
     resources: Resources = Resources()

@@ -15,7 +15,7 @@ from raysurv.nn.cox import RiskSets, cox_loss, risk_order
 def loss_of(risk, time, event, ties="efron", device="cpu"):
     order = risk_order(time, event)
     time, event = (torch.tensor(np.ravel(x)[order], device=device)[None] for x in (time, event))
-    return cox_loss(torch.as_tensor(risk, device=device)[order][None], RiskSets.of(time, event, ties))[0]
+    return cox_loss(torch.as_tensor(risk, device=device)[order][None], RiskSets.of(time, event, ties=ties))[0]
 
 
 @st.composite
@@ -114,3 +114,24 @@ def test_c_index_of_all_members_on_folds_of_unequal_length(device):
         for m in range(6)
     ]
     assert concordance(tensors[0], RiskSets.of(*tensors[1:])).tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("gap", [0, 40, -40, 1e4])
+@given(cohorts(), st.randoms())
+def test_strata_add_up_their_own_likelihoods_and_pairs(gap, cohort, random):
+    risk, time, event = cohort
+    strata = np.array([random.randrange(3) for _ in risk])
+    order, tensor = risk_order(time, event, strata), torch.tensor(risk, requires_grad=True)
+    sets = RiskSets.of(*(torch.tensor(x[order])[None] for x in (time, event, strata)))
+    ours = cox_loss((tensor - gap * torch.tensor(strata))[order][None], sets)[0]  # a stratum's level is free
+    parts = [strata == k for k in range(3)]
+    expected = sum(plain.cox_loss(tensor[p], time[p], event[p]) * event[p].sum() for p in parts) / event.sum()
+    assert ours.item() == pytest.approx(expected.item(), abs=1e-8)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, tensor)[0] for loss in (ours, expected)))
+
+    outlives = (time > time[:, None]) | ((time == time[:, None]) & ~event)
+    pairs = event[:, None] & outlives & (strata == strata[:, None])
+    credit = (np.sign(risk[:, None] - risk)[pairs] + 1) / 2
+    assert c_index(risk, time, event, strata) == pytest.approx(
+        credit.mean() if pairs.any() else np.nan, nan_ok=True
+    )

@@ -252,3 +252,39 @@ def test_saved_model_gives_its_training_risks_and_one_patient_the_same_alone(tmp
     loaded = run.refit(model["model"], -1, run.search([-1])[model["model"], -1])
     assert_array_equal(loaded.risk(run.plan.cohort), loaded.training["risk"])
     assert_allclose(loaded.risk(run.plan.cohort.take(np.array([5]))), loaded.training["risk"][5], atol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["clinical_cox", changed(DEEPSURV, space={"batch_size": 32, "layers": 1})])
+def test_strata_keep_a_site_effect_out_of_the_risk(tmp_path, model):
+    tables, site = simulate(400), np.arange(400) % 2
+    tables["clinical"] = tables["clinical"].assign(
+        site=site, dye=site + np.random.default_rng(5).normal(0, 0.5, 400)
+    )
+    tables["clinical"].loc[site == 1, "time"] /= 20
+    links = []
+    for strata in (None, "site"):
+        plan = plan_for(
+            tmp_path, tables, models=[model], cohort={"covariates": ["age", "dye"], "strata": strata}
+        )
+        run, name = Inline(plan, tmp_path / str(strata)), plan.arms[0].name
+        links.append(
+            np.corrcoef(run.refit(name, -1, run.search([-1])[name, -1]).risk(plan.cohort), site)[0, 1]
+        )
+    assert links[0] > 0.5 > 0.3 > abs(links[1])
+
+
+@pytest.mark.parametrize("kind", ["counts", "abundances", "betas", "heavy tails", "gaps"])
+def test_default_scaling_learns_the_risk_from_any_kind_of_value(tmp_path, kind):
+    tables, rng = simulate(200), np.random.default_rng(1)
+    x = tables["mrna"]
+    tables["mrna"] = {
+        "counts": lambda: np.exp(x.assign(housekeeping=14) / 2 + 5 + rng.normal(0, 2, (200, 1))).round(),
+        "abundances": lambda: np.exp(2 * x + 3),
+        "betas": lambda: 1 / (1 + np.exp(-2 * x)),
+        "heavy tails": lambda: x.mask(rng.random(x.shape) < 0.02, 3000),
+        "gaps": lambda: x.mask(rng.random(x.shape) < 0.3),
+    }[kind]()
+    run = Inline(
+        plan_for(tmp_path, tables, models=[changed(DEEPSURV, clinical=False, omics=["mrna"])]), tmp_path
+    )
+    assert held_out_c(run, "deepsurv", 0, run.search([0])["deepsurv", 0]) > 0.7

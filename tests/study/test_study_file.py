@@ -98,3 +98,15 @@ def test_grid_is_over_the_named_parameters_and_other_samplers_add_the_defaults(t
 def test_one_point_gets_inner_fits_only_if_they_are_needed(tmp_path, best, keep, searched):
     plan = plan_for(tmp_path, models=[{"model": "ewas", "space": keep}], best=best)
     assert plan.is_searched(plan.arms[0]) is searched
+
+
+def test_study_as_an_editor_saves_it_means_the_same(tmp_path):
+    path = write_study(tmp_path)
+    plain = load_study(path)
+    path.write_bytes(("---\n# mine\n" + path.read_text()).replace("\n", " \r\n").encode("utf-8-sig"))
+    assert load_study(path) == plain
+
+
+def test_words_and_codes_that_yaml_would_convert_stay_text(tmp_path):
+    study = load_study(write_study(tmp_path), ["cohort.where={site: [010, NO, true]}", "best=no"])
+    assert (study.cohort.where, study.best) == ({"site": ["010", "NO", "true"]}, False)

@@ -1,9 +1,11 @@
 """An input file, on a local disk or behind a URI."""
 
 import hashlib
+import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -18,23 +20,36 @@ class Source:
     name: str
     filesystem: fs.FileSystem
     path: str
+    size: int
+    sheet: str = ""
 
     @classmethod
     def find(cls, root: str, name: str) -> Self:
-        location = name if "://" in name else f"{root}/{name}" if "://" in root else str(Path(root, name))
+        file, sheet = (
+            found.groups() if (found := re.fullmatch(r"(?i)(.*\.xls[xm])#(.+)", name)) else (name, "")
+        )
         try:
-            filesystem, path = (
-                fs.FileSystem.from_uri(location) if "://" in location else (fs.LocalFileSystem(), location)
-            )
-            found = filesystem.get_file_info(path).is_file
-        except (OSError, pa.ArrowException) as error:
-            raise UserError(f"{name}: cannot reach {location} ({error}). Check the address.") from None
-        if not found:
+            if "://" in file or "://" in root:
+                location = file if "://" in file else f"{root.rstrip('/')}/{quote(file)}"
+                filesystem, path = fs.FileSystem.from_uri(location)
+            else:
+                location = path = Path(root, Path(file).expanduser()).absolute().as_posix()
+                filesystem = fs.LocalFileSystem()
+            info = filesystem.get_file_info(path)
+        except (OSError, ImportError, ValueError, pa.ArrowException) as error:
+            raise UserError(
+                f"{name}: it cannot be reached ({error}). Check the address, or download it."
+            ) from None
+        if not info.is_file:
             raise UserError(
                 f"{name}: there is no file at {location}. Paths start from cohort.root, which is the study "
                 "file's folder unless set."
             )
-        return cls(name, filesystem, path)
+        return cls(name, filesystem, path, info.size, sheet)
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.path).suffix.lower()
 
     def stream(self) -> pa.NativeFile:
         """The content from the start, decompressed if the name ends in .gz."""

@@ -1,0 +1,21 @@
+"""The largest input that raysurv accepts. Each limit is well above real use; docs/input.md lists them."""
+
+from raysurv.errors import UserError
+
+LIMITS = {
+    "rows in a clinical or splits table": 1_000_000,
+    "cells in a clinical table or a workbook": 50_000_000,
+    "rows or columns in a matrix": 2_000_000,
+    "cells in a matrix": 2_000_000_000,
+    "arms": 1_000,
+    "outer splits": 1_000,
+    "inner folds": 100,
+    "fits": 5_000_000,
+}
+
+
+def require_at_most(what: str, count: float, where: str, remedy: str) -> None:
+    if count > LIMITS[what]:
+        raise UserError(
+            f"{where}: the limit is {LIMITS[what]:,} {what}, and here are {count:,.0f} or more. {remedy}."
+        )

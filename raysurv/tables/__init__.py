@@ -1,0 +1,1 @@
+"""Files as tables of cells, whatever their format. Nothing here knows what a cohort is."""
