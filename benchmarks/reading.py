@@ -78,7 +78,7 @@ def watched(*words):
         time.sleep(0.25)
     assert command.returncode == 0
     print(
-        f"raysurv {words[0]}: {time.time() - began:.1f} s; peak {peak[0]:.1f} GB resident, {peak[1]:.1f} GB proportional"
+        f"raysurv {words[0]}: {time.time() - began:.1f} s; {peak[0]:.1f} GB resident, {peak[1]:.1f} GB proportional"
     )
 
 

@@ -48,7 +48,9 @@ class LayerReader:
         table.require_matrix_size(0)
         in_columns = file.samples == "columns" if file.samples else self._samples_are_columns(table)
         aliases, values, row = self._from_columns(table) if in_columns else self._from_rows(table)
-        aliases, values = self._features_only(table.name, aliases, values)
+        # In a file of its own, a column named like a covariate is a feature: EGFR may be both.
+        barred = self.barred | set(map(bare, self.spec.covariates if file.file in self.spec.clinical else ()))
+        aliases, values = self._features_only(table.name, aliases, values, barred)
         names = self._unique_names(table.name, aliases)
         highest, lowest = np.fmax.reduce(values, 1), np.fmin.reduce(values, 1)
         for sample in np.intersect1d(np.flatnonzero(np.isinf(highest) | np.isinf(lowest)), row)[:1]:
@@ -160,12 +162,12 @@ class LayerReader:
             )
 
     def _features_only(
-        self, file: str, aliases: list[list[str]], values: np.ndarray
+        self, file: str, aliases: list[list[str]], values: np.ndarray, barred: set[str]
     ) -> tuple[list[list[str]], np.ndarray]:
         """Less empty rows and totals, and less any outcome or covariate that was saved in the same table."""
-        clinical = np.array([bare(name) in self.barred or _is_total(name) for name in aliases[0]], dtype=bool)
+        clinical = np.array([bare(name) in barred or _is_total(name) for name in aliases[0]], dtype=bool)
         empty = np.isnan(np.fmax.reduce(values, 0))
-        if found := [name for name, barred in zip(aliases[0], clinical, strict=True) if barred]:
+        if found := [name for name, out in zip(aliases[0], clinical, strict=True) if out]:
             self.notes.append(f"{file}: left out {some(found, 10)}, which are totals or clinical columns.")
         if found := [name for name, blank in zip(aliases[0], empty, strict=True) if blank and name]:
             self.notes.append(f"{file}: left out {len(found)} features with no value ({some(found)}).")

@@ -29,4 +29,9 @@ EVENT = (
     *("censored", "censorship", "censor"),
 )
 
-OUTCOME_COLUMNS = (*TIME, *TIME_OF_DEATH, *TIME_OF_FOLLOW_UP, *EVENT)
+_OTHER_ENDPOINTS = tuple(
+    endpoint + part
+    for endpoint in ("dfs", "pfs", "rfs", "dss", "dfi", "pfi", "dmfs")
+    for part in ("", "_time", "_days", "_months", "_years", "_status", "_event")
+)
+OUTCOME_COLUMNS = (*TIME, *TIME_OF_DEATH, *TIME_OF_FOLLOW_UP, *EVENT, *_OTHER_ENDPOINTS)

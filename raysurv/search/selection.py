@@ -38,6 +38,7 @@ class Search:
     show: Callable[[Trial, Curve], None]
     trials: list[Trial] = field(default_factory=list)
     _encoders: dict[str, list[Config]] = field(default_factory=dict)
+    _shown: set[str] = field(default_factory=set)
 
     @property
     def folds(self) -> tuple[Fold, ...]:
@@ -164,5 +165,7 @@ class Search:
         trial.seconds += sum(result.seconds for result in results)
         whole = trial.budget == fits[0].stage.budget
         trial.status = "diverged" if isnan(trial.validation_score) else "complete" if whole else "stopped"
-        self.show(trial, mean_curve([result.curve for result in results]))
+        if fits[0].key not in self._shown:  # a searched encoder comes round again as an earlier stage
+            self._shown.add(fits[0].key)
+            self.show(trial, mean_curve([result.curve for result in results]))
         return trial.validation_score

@@ -111,5 +111,6 @@ def _difference(old: Any, new: Any, path: str) -> str | None:
         inner = (
             _difference(old.get(key, "unset"), new.get(key, "unset"), f"{path}.{key}") for key in old | new
         )
-        return next(filter(None, inner), None)
+        reordered = None if list(old) == list(new) else f"{path.removeprefix('study.')} is in another order"
+        return next(filter(None, inner), reordered)
     return None if old == new else f"{path.removeprefix('study.')} was {old!r} and is now {new!r}"

@@ -237,3 +237,12 @@ def test_sample_with_only_missing_cells_lacks_the_layer(tmp_path):
         ["x"],
         [1],
     )
+
+
+def test_covariate_is_no_feature_of_its_own_table_but_a_gene_of_the_same_name_is(tmp_path):
+    files = {
+        "clinical.csv": "sample_id,time,event,DFS_MONTHS,EGFR,x\na,5,1,4,1,7\nb,9,0,9,0,8\n",
+        "m.csv": "gene,a,b\nEGFR,3,4\n",
+    }
+    reading = read_files(tmp_path, files, covariates=["EGFR"], omics={"mrna": "m.csv", "own": "clinical.csv"})
+    assert (list(layer(reading)), list(layer(reading, "own"))) == (["EGFR"], ["x"])

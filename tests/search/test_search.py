@@ -260,7 +260,7 @@ def test_strata_keep_a_site_effect_out_of_the_risk(tmp_path, model):
     tables["clinical"] = tables["clinical"].assign(
         site=site, dye=site + np.random.default_rng(5).normal(0, 0.5, 400)
     )
-    tables["clinical"].loc[site == 1, "time"] /= 20
+    tables["clinical"].loc[site == 1, "time"] /= 1000
     links = []
     for strata in (None, "site"):
         plan = plan_for(
