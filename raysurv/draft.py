@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from raysurv.checks.leaks import leak
 from raysurv.cohort import vocabulary
+from raysurv.cohort.clinical import Clinical
 from raysurv.cohort.covariates import read_covariate
 from raysurv.cohort.read import CohortReader
 from raysurv.errors import UserError, some
@@ -21,7 +23,7 @@ from raysurv.tables.source import Source
 
 # One covariate is drafted for each of these: the usable column of that kind with the fewest gaps.
 _BASELINE = (
-    r"^(diagnosis)?age(years)?$|age(atindex|atdiagnosis|atinitial)",
+    r"^(demographic|diagnosis|patient)?age(y(ea)?rs|at(index|diagnosis|initial).*)?$",
     r"(^|demographic)(sex|gender)$",
     r"^(?!.*(metastasis|lymph|cancertumor|other|[tnm]stage$|stage[tnm]$|staging)).*stage",
     r"grade$",
@@ -39,7 +41,7 @@ class Files:
 
 def draft_study(files: Files, folder: Path, id: str | None, time: Sequence[str], event: str | None) -> str:
     """The text of a study to be saved in `folder`. Columns that are not given are guessed from their names."""
-    known = [*vocabulary.SAMPLE, *vocabulary.PATIENT, *vocabulary.OTHER_ID, *vocabulary.OUTCOME_COLUMNS]
+    known = [*vocabulary.ID, *vocabulary.OUTCOME_COLUMNS]
     expected = [*known, *filter(None, [id, event, *time])]
     tables = [Records(Source.find(".", name), expected) for name in files.clinical]
     for name in filter(None, [*files.omics.values(), files.gene_sets]):
@@ -105,11 +107,17 @@ def _find(tables: Sequence[Records], names: Sequence[str]) -> Column | None:
 def _outcome_columns(
     tables: Sequence[Records], time: Sequence[str], event: str | None
 ) -> tuple[list[str], str]:
+    given, usual = [*time, *filter(None, [event])], set(map(bare, vocabulary.OVERALL_SURVIVAL))
+    if not (time and event) and not usual.issuperset(map(bare, given)):
+        raise UserError(
+            f'Give both --time and --event: "{given[0]}" may belong to another endpoint than the usual one.'
+        )
     columns = [_find(tables, time or vocabulary.TIME)]
     if not any(columns):
         columns = [_find(tables, vocabulary.TIME_OF_DEATH), _find(tables, vocabulary.TIME_OF_FOLLOW_UP)]
     times = list(time) or [column.name for column in columns if column and all(columns)]
-    flag = _find(tables, vocabulary.EVENT)
+    flags = (_find(tables, [name]) for name in vocabulary.EVENT)
+    flag = next((found for found in flags if found and found.levels().nunique() <= 6), None)
     if not flag and columns[0] and columns[0].levels().dropna().str.fullmatch(r"[\d.]+,[01]|na,na").all():
         flag = columns[0]
     event = event or (flag.name if flag else None)
@@ -123,8 +131,12 @@ def _outcome_columns(
 
 
 def _id_column(tables: Sequence[Records]) -> str:
-    found = _find(tables, [*vocabulary.SAMPLE, *vocabulary.PATIENT, *vocabulary.OTHER_ID])
-    return found.name if found else tables[0].header[0] or "sample_id"
+    """The first with a usual name that tells most rows apart."""
+    distinct = {
+        found.name: len(set(found.cells)) for name in vocabulary.ID if (found := _find(tables, [name]))
+    }
+    usable = (name for name, count in distinct.items() if 2 * count > max(distinct.values()))
+    return next(usable, tables[0].header[0] or "sample_id")
 
 
 def _time_unit(tables: Sequence[Records], time: str) -> tuple[str, bool]:
@@ -141,18 +153,20 @@ def _time_unit(tables: Sequence[Records], time: str) -> tuple[str, bool]:
 
 def _covariates(spec: CohortSpec, tables: Sequence[Records]) -> tuple[list[str], list[str]]:
     """The baseline covariates, and the other columns that are readable, mostly filled and no leak."""
-    try:
+    clinical = Clinical(spec, [])
+    kept, (time, event), filled = np.ones(len(clinical.ids), bool), np.zeros((2, len(clinical.ids))), {}
+    with suppress(
+        UserError
+    ):  # `check` will ask about an ambiguous outcome; until then, only names show leaks
         reader = CohortReader(spec)
-    except UserError:  # such as an ambiguous event, which `check` will ask about
-        return [], []
-    time, event, filled = reader.time[reader.kept], reader.event[reader.kept] == 1, {}
+        kept, time, event = reader.kept, reader.time[reader.kept], reader.event[reader.kept]
     for name in list(dict.fromkeys(name for table in tables for name in table.header if name))[:1000]:
         try:
-            values = read_covariate(reader.column(name, "cohort.covariates"))
+            values = read_covariate(clinical.column(name, "cohort.covariates").take(kept))
         except UserError:
             continue
         usable = values.nunique() > 1 and values.notna().mean() >= 0.5 and name not in spec.id
-        if usable and not leak(name, values, time, event, [*spec.time, spec.event.column]):
+        if usable and not leak(name, values, time, event == 1, [*spec.time, spec.event.column]):
             filled[name] = values.count()
     kinds = ([name for name in filled if re.search(pattern, bare(name))] for pattern in _BASELINE)
     chosen = [max(names, key=lambda name: filled[name]) for names in kinds if names]

@@ -23,6 +23,8 @@ from raysurv.splits.folds import TrainingSet, label
 from raysurv.store.run_folder import RunFolder
 from raysurv.store.tensorboard import Board
 
+_TRAIN_START = 14  # core-seconds, the unit of `Packer.work`
+
 
 def run_study(plan: Plan, run: RunFolder, progress: Progress, address: str | None = None) -> None:
     if not run.record["finished"]:
@@ -62,7 +64,8 @@ class _Job:
         typical = [
             Refit(arm.name, arm.inputs, Fit(t.whole, arm.recipe(arm.typical))) for arm, t in self.pairs
         ]
-        progress.begin("Searching", sum(work.values()) + packer.work({f for r in typical for f in r.stages}))
+        refitting = _TRAIN_START + packer.work({f for r in typical for f in r.stages})
+        progress.begin("Searching", sum(work.values()) + refitting)
         results = self.cache.all_results()
         dispatcher = Dispatcher(
             [self._search(*pair, results) for pair in todo],
@@ -113,14 +116,16 @@ class _Job:
             for fit in refit.stages:
                 pending.setdefault(fit, []).append(refit.arm)
 
+        stages = len(pending)
+
         def watch() -> None:
             for fit in self.cache.among(pending):
-                self.progress.advance(self.packer.work([fit]))
+                self.progress.advance(self.packer.work([fit]) + _TRAIN_START / stages)
                 if outcome := self.cache.load(fit):
                     for arm in pending.pop(fit):
                         self.board.refit(arm, len(fit.recipe.stages), fit.fold.split, outcome.curve)
 
-        self.progress.begin("Refitting", self.packer.work(pending))
+        self.progress.begin("Refitting", _TRAIN_START + self.packer.work(pending))
         run_refits(refits, self.workspace, self.models, self.placement, self.packer, watch)
 
 

@@ -49,11 +49,15 @@ def describe_cohort(reading: Reading, time_unit: str) -> list[str]:
 
 
 def describe_plan(plan: Plan) -> list[str]:
+    *outer, _ = plan.splits.training
+    used = np.concatenate([*(training.whole.train for training in outer), *plan.splits.test.values()])
+    unused = len(plan.cohort) - len(np.unique(used))
     fits = {arm.name: plan.fits(arm) for arm in plan.arms}
     return [
         f"Plan: {sum(fits.values())} fits, over {len(plan.splits.test)} outer splits and all rows, with "
         f"{plan.study.splits.inner} inner folds in each.",
         *(f"  {name}: {count} fits" for name, count in fits.items()),
+        *[f"Note: {unused} samples are in no split, and serve only the model on all rows."] * bool(unused),
     ]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from raysurv.cohort import vocabulary
+from raysurv.cohort.axes import is_row_numbers
 from raysurv.cohort.ids import match, require_same_zeros
 from raysurv.errors import UserError, some
 from raysurv.study.schema import CohortSpec
@@ -45,6 +46,13 @@ class _Keyed:
         return column.take(first)
 
 
+def _first_labels(table: Records) -> Column:
+    """The first column, unless it has no name and may be mere row numbers."""
+    if table.header[0]:
+        return table.at(0)
+    return table.find(*vocabulary.ID) or table.at(int(is_row_numbers(table.at(0).cells)))
+
+
 class Clinical:
     """The rows are those of the main table, sorted by id: the one with the id and, if any has both, the time.
 
@@ -74,17 +82,17 @@ class Clinical:
                 self._join(table, records)
 
     def _id_of(self, table: Records) -> Column | None:
-        """A lone table's first column may have no name: R and pandas write their row names so."""
-        found = table.find(*self.spec.id)
-        unnamed = len(self.tables) == 1 and not table.header[0] and table.at(0).cells[0] not in ("0", "1")
-        return found or (table.at(0) if unnamed else None)
+        """If no table has the id column, a first column without a name serves: R and pandas write ids so."""
+        if any(other.find(*self.spec.id) for other in self.tables):
+            return table.find(*self.spec.id)
+        return None if table.header[0] or is_row_numbers(table.at(0).cells) else table.at(0)
 
     def _join(self, table: Records, main: Records) -> None:
         key, ours = table.find(*self.spec.id), self.ids
         if key is None:
             names = [self.spec.patient or "", *vocabulary.PATIENT, table.header[0]]
             shared = next((name for name in names if name and table.find(name) and main.find(name)), None)
-            key = table.column(shared, "cohort.patient") if shared else table.at(0)
+            key = table.column(shared, "cohort.patient") if shared else _first_labels(table)
             if shared:
                 self.patient_name = self.patient_name or shared
                 ours = self.column(shared, "cohort.patient").cells.tolist()

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysurv.cohort.axes import Axes
 from raysurv.cohort.cohort import Layer
 from raysurv.cohort.ids import NOT_TUMOUR, barcode, match, require_same_zeros
 from raysurv.errors import UserError, some
 from raysurv.study.schema import CohortSpec, LayerSpec
-from raysurv.tables.cells import MISSING, bare, is_number, is_word
+from raysurv.tables.cells import MISSING, bare
 from raysurv.tables.formats import open_matrix
 from raysurv.tables.source import Source
 from raysurv.tables.table import Table
 
-_GENE_COLUMN = re.compile(r"symbol|entrez|ensembl|gene(name|id|s)?$")
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d{6,})\.\d+")
 _MADE_A_DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Feb)$|\d{4}-\d\d-\d\d")
 
@@ -46,8 +46,9 @@ class LayerReader:
     def read(self, file: LayerSpec) -> Matrix:
         table = open_matrix(Source.find(self.spec.root, file.file), self.spec.decimal)
         table.require_matrix_size(0)
-        in_columns = file.samples == "columns" if file.samples else self._samples_are_columns(table)
-        aliases, values, row = self._from_columns(table) if in_columns else self._from_rows(table)
+        axes = Axes(table, self.known, self.spec.id)
+        in_columns = file.samples == "columns" if file.samples else axes.samples_are_columns()
+        aliases, values, row = (self._from_columns if in_columns else self._from_rows)(table, axes)
         # In a file of its own, a column named like a covariate is a feature: EGFR may be both.
         barred = self.barred | set(map(bare, self.spec.covariates if file.file in self.spec.clinical else ()))
         aliases, values = self._features_only(table.name, aliases, values, barred)
@@ -61,62 +62,23 @@ class LayerReader:
             )
         return Matrix(Layer(names, values, np.where(np.isnan(highest)[row], -1, row)), aliases)
 
-    def _hits(self, labels: Sequence[str]) -> int:
-        return len(set(match(self.known, labels, any_tumour=True).tolist()) - {-1})
-
-    def _samples_are_columns(self, table: Table) -> bool:
-        across = self._hits(table.header[1:])
-        if not across or bare(table.header[0]) in map(bare, self.spec.id):
-            return bool(across) and not self._hits(table.matrix([0], [])[0][0])
-        if not self._hits([cells[0] for cells in table.preview]):
-            return True
-        (first,), _ = table.matrix([0], [])  # both axes hold ids, as with numbered patients and Entrez ids
-        share_across, share_down = across / len(table.header[1:]), self._hits(first) / len(first)
-        if max(share_across, share_down) < 2 * min(share_across, share_down):
-            raise UserError(
-                f"{table.name}: both its header and its first column hold clinical ids. Give the layer as "
-                f"{{file: {table.name}, samples: rows}}, or with samples: columns."
-            )
-        return share_across > share_down
-
-    def _from_columns(self, table: Table) -> tuple[list[list[str]], np.ndarray, np.ndarray]:
-        header = table.header
-        samples = set(match(self.known, header, any_tumour=True).tolist())
-        first = [] if 0 in samples or barcode(header[0]) else [0]
-        genes = [i for i, name in enumerate(header) if i not in samples and _GENE_COLUMN.search(bare(name))]
-        others = [i for i in _text_columns(table) if i not in samples]
-        name = ([] if _is_row_numbers(table) else first) or others or genes or first
-        if not name:
-            raise UserError(f"{table.name}: no column holds the features' names. Add one before the samples.")
-        words = list(dict.fromkeys([name[0], *genes]))
-        annotations = {*first, *genes, *others}
-        place = self._line_up(table.name, ["" if i in annotations else text for i, text in enumerate(header)])
+    def _from_columns(self, table: Table, axes: Axes) -> tuple[list[list[str]], np.ndarray, np.ndarray]:
+        words, annotations = axes.feature_labels()
+        place = self._line_up(table.name, ["" if i in annotations else x for i, x in enumerate(table.header)])
         used = np.unique(place[place >= 0])
         labels, values = table.matrix(words, used.tolist())
         return labels, values, np.where(place < 0, -1, np.searchsorted(used, place))
 
-    def _from_rows(self, table: Table) -> tuple[list[list[str]], np.ndarray, np.ndarray]:
-        header = table.header
-        if self._hits(header[:1]) and all(map(is_number, header[1:4])):
-            raise UserError(
-                f'{table.name}: the first row is the sample "{header[0]}". Add a header row above it.'
-            )
-        id_names, texts = set(map(bare, self.spec.id)), _text_columns(table)
-        named = [i for i, name in enumerate(header) if bare(name) in id_names]
-        is_label = (
-            not header[0] or not (named or texts) or (not named and self._hits([r[0] for r in table.preview]))
-        )
-        first = [0] if is_label else []
-        words = list(
-            dict.fromkeys([*named, *([*texts, *first] if _is_row_numbers(table) else [*first, *texts])])
-        )
+    def _from_rows(self, table: Table, axes: Axes) -> tuple[list[list[str]], np.ndarray, np.ndarray]:
+        header, words = table.header, axes.sample_labels()
         numbers = sorted(set(range(len(header))) - set(words))
         labels, values = table.matrix(words, numbers)
-        hits = [self._hits(cells) for cells in labels[:5]]
-        which = hits.index(max(hits))
+        which = next((i for i, cells in enumerate(labels[:10]) if axes.hits(cells)), 0)
         row = self._line_up(table.name, labels[which], header)
         if others := [header[i] for i in words if i != words[which] and header[i]]:
-            self.notes.append(f"{table.name}: left out {len(others)} columns of text ({some(others)}).")
+            self.notes.append(
+                f"{table.name}: left out {len(others)} columns of labels or text ({some(others)})."
+            )
         return [[header[i] for i in numbers]], np.ascontiguousarray(values.T), row
 
     def _line_up(self, file: str, labels: Sequence[str], header: Sequence[str] = ()) -> np.ndarray:
@@ -135,7 +97,9 @@ class LayerReader:
             )
         counts, used = Counter(filter(None, labels)), {labels[i] for i in place if i >= 0}
         for label in sorted(label for label in used if counts[label] > 1 and not barcode(label))[:1]:
-            raise UserError(f'{file}: the sample "{label}" occurs {counts[label]} times. Keep one of them.')
+            raise UserError(
+                f'{file}: the sample "{label}" occurs {counts[label]} times. Give each sample one row or column.'
+            )
         self._note_samples(file, counts, used, "rows" if header else "columns")
         return place
 
@@ -166,7 +130,7 @@ class LayerReader:
     ) -> tuple[list[list[str]], np.ndarray]:
         """Less empty rows and totals, and less any outcome or covariate that was saved in the same table."""
         clinical = np.array([bare(name) in barred or _is_total(name) for name in aliases[0]], dtype=bool)
-        empty = np.isnan(np.fmax.reduce(values, 0))
+        empty = np.isnan(np.fmax.reduce(values, 0, initial=np.nan))
         if found := [name for name, out in zip(aliases[0], clinical, strict=True) if out]:
             self.notes.append(f"{file}: left out {some(found, 10)}, which are totals or clinical columns.")
         if found := [name for name, blank in zip(aliases[0], empty, strict=True) if blank and name]:
@@ -174,7 +138,7 @@ class LayerReader:
         keep = np.flatnonzero(~clinical & ~empty)
         if not len(keep):
             raise UserError(
-                f"{file}: it holds no numeric feature. An omics layer needs numbers for each sample."
+                f"{file}: it holds no numeric feature. Write numbers, such as 1 and 0 for true and false."
             )
         if len(keep) == len(empty):
             return aliases, values
@@ -205,23 +169,9 @@ def without_version(name: str) -> str:
     return _ENSEMBL_VERSION.sub(r"\1", name) if name.startswith("ENS") else name
 
 
-def _text_columns(table: Table) -> list[int]:
-    """Those with words and no number in the first rows. A column of numbers with a stray word is an error."""
-    columns = enumerate(zip(*table.preview, strict=False))
-    return [i for i, cells in columns if not any(map(is_number, cells)) and any(map(is_word, cells))]
-
-
 def _is_total(name: str) -> bool:
     """A spreadsheet's, or one of the tallies that HTSeq and STAR list among the genes."""
     return (
         name.startswith(("__", "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"))
         or name.lower() == "total"
-    )
-
-
-def _is_row_numbers(table: Table) -> bool:
-    """Whether the first column is the count that R and pandas write beside a table."""
-    cells = [row[0] for row in table.preview]
-    return not table.header[0] and any(
-        cells == [str(i + start) for i in range(len(cells))] for start in (0, 1)
     )

@@ -15,7 +15,7 @@ _CENSORED = {"alive", "living", "censored", "no event"}
 _FLAGS = dict.fromkeys(["1", "true", "t", "yes", "y"], 1.0) | dict.fromkeys(
     ["0", "false", "f", "no", "n"], 0.0
 )
-_REVERSED_NAME = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)", re.IGNORECASE)
+_REVERSED_NAME = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)|^survival$|free$", re.IGNORECASE)
 
 
 def read_outcome(times: Sequence[Column], event: Column, spec: Event) -> tuple[np.ndarray, np.ndarray]:

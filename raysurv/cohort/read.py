@@ -110,6 +110,14 @@ class CohortReader:
                 f'{spec.clinical[0]}: none of the {censored} censored rows has a time in "{spec.time[-1]}", so only '
                 "events are left. Give cohort.time as [time of the event, time of last follow-up]."
             )
+        if (
+            not (event == 0).any()
+            and (unknown := (np.isnan(event) & ~np.isnan(time)).sum()) > self.kept.sum() / 10
+        ):
+            raise UserError(
+                f'{spec.clinical[0]}: "{spec.event.column}" marks only events, and is empty in {unknown} rows that '
+                'have a time. If empty means censored, set cohort.event\'s observed, and censored: [""].'
+            )
         return time, event
 
     def _leave_out(self, rows: np.ndarray, why: str) -> None:
@@ -117,7 +125,10 @@ class CohortReader:
             self.kept[going] = False
             self.notes.append(f"Left out {len(going)} rows {why}: {some(self.known[i] for i in going)}.")
             if not self.kept.any():
-                raise UserError(f"{self.spec.clinical[0]}: no patient is left. {' '.join(self.notes)}")
+                raise UserError(
+                    f"{self.spec.clinical[0]}: no patient is left. {' '.join(self.notes)} "
+                    "Check the columns that the study names, and their order."
+                )
 
 
 def _among(column: Column, values: list[str], key: str) -> np.ndarray:

@@ -11,7 +11,12 @@ from scipy.sparse.csgraph import connected_components
 from raysurv.cohort.ids import NOT_TUMOUR, barcode
 from raysurv.tables.records import Column
 
-_WORDS = (("normal|non.?tumou?r|adjacent", NOT_TUMOUR), ("metasta", 3), ("recurr", 2), ("primary|tumou?r", 0))
+_WORDS = (
+    (r"(?<![a-z])normal|(non|para|peri).?(tumou?r|cancer)|adjacent|healthy|^control|^n$", NOT_TUMOUR),
+    ("metasta", 3),
+    ("recurr", 2),
+    ("primary|tumou?r|^t$", 0),
+)
 
 
 def linked(ids: Sequence[str], columns: Sequence[Column | None]) -> np.ndarray:

@@ -1,8 +1,11 @@
 """What portals and people call their columns, the likeliest first. Case and punctuation do not count."""
 
 SAMPLE = ("sample_id", "sample", "geo_accession", "barcode", "bcr_sample_barcode", "samples.submitter_id")
-PATIENT = ("patient_id", "patient", "subject_id", "participant_id", "donor_id")
-OTHER_ID = ("cases.submitter_id", "case_submitter_id", "bcr_patient_barcode", "submitter_id", "case_id", "id")
+PATIENT = (
+    *("patient_id", "patient", "cases.submitter_id", "case_submitter_id", "bcr_patient_barcode", "case_id"),
+    *("subject_id", "subject", "participant_id", "participant", "donor_id", "donor", "individual"),
+)
+ID = (*SAMPLE, *PATIENT, "submitter_id", "id")
 SAMPLE_TYPE = ("sample_type", "samples.sample_type", "tissue_type")
 
 TIME = (
@@ -34,4 +37,5 @@ _OTHER_ENDPOINTS = tuple(
     for endpoint in ("dfs", "pfs", "rfs", "dss", "dfi", "pfi", "dmfs")
     for part in ("", "_time", "_days", "_months", "_years", "_status", "_event")
 )
-OUTCOME_COLUMNS = (*TIME, *TIME_OF_DEATH, *TIME_OF_FOLLOW_UP, *EVENT, *_OTHER_ENDPOINTS)
+OVERALL_SURVIVAL = (*TIME, *TIME_OF_DEATH, *TIME_OF_FOLLOW_UP, *EVENT)
+OUTCOME_COLUMNS = (*OVERALL_SURVIVAL, *_OTHER_ENDPOINTS)

@@ -38,11 +38,13 @@ def read_splits(
     limits.require_at_most("outer splits", numbers.nunique(), source.name, "Keep fewer")
     splits = {}
     for number, lines in sorted(numbers.groupby(numbers).indices.items()):
-        lines = lines[row[lines] >= 0]
+        listed, lines = lines[0], lines[row[lines] >= 0]
         train, test = np.unique(row[lines[~is_test[lines]]]), np.unique(row[lines[is_test[lines]]])
+        if not len(train):
+            raise UserError(f"{source.name}: split {labels[listed]} has no train rows. List them too.")
         for both in test[np.isin(cohort.group[test], cohort.group[train])][:1]:
             raise UserError(
-                f'{source.name}: in split {labels[lines[0]]}, "{cohort.ids[both]}" is a test sample, but its '
+                f'{source.name}: in split {labels[listed]}, "{cohort.ids[both]}" is a test sample, but its '
                 "patient or group is among the training samples too. Put them on one side."
             )
         splits[int(number)] = train, test

@@ -97,7 +97,9 @@ def _sheet_as_text(source: Source) -> bytes:
                 "cells in a clinical table or a workbook", cells, source.name, "Save it as CSV"
             )
     width = max(map(len, rows), default=0)
-    csv.writer(text, delimiter="\t").writerows(row + [None] * (width - len(row)) for row in rows)
+    rows = [row + [None] * (width - len(row)) for row in rows]
+    margin = next((i for i in range(width) if any(row[i] is not None for row in rows)), 0)
+    csv.writer(text, delimiter="\t").writerows(row[margin:] for row in rows)
     return text.getvalue().encode()
 
 

@@ -10,6 +10,7 @@ from raysurv.tables.cells import bare, is_word
 
 _DELIMITERS = "\t;,| "  # in order of preference: the later ones also occur inside cells
 _COMMENT = ("#", "!")
+_NO_NAME = ("Unnamed: 0", "...1")  # what pandas and readr call a first column that had no name
 _PREVIEW_CELLS = 50_000
 
 Record = tuple[int, list[str]]
@@ -52,7 +53,8 @@ def read_head(name: str, lines: list[str], expected: Collection[str]) -> Head:
         )
     annotations = "".join(rows[1][1][3:4]) if version == "#1.3" else ""  # rows about the samples
     data = at + 1 + (int(annotations) if annotations.isdecimal() else 0)
-    header = [rows[at][1][0].lstrip("# "), *rows[at][1][1:]]
+    corner, *names = rows[at][1]
+    header = ["" if corner in _NO_NAME else corner.lstrip("# "), *names]
     while data < len(rows) - 1 and _is_second_header(
         rows[data][1], matrix=not expected, following=rows[-1][1]
     ):
@@ -88,7 +90,8 @@ def _header_row(rows: list[Record], expected: set[str]) -> int | None:
         }
         if any(hits.values()):
             return max(hits, key=lambda i: hits[i])
-    filled = {i: sum(map(bool, rows[i][1])) for i in plain}  # titles have few cells; a header has nearly all
+    # A title has few cells. A header has nearly all, but its first may be empty.
+    filled = {i: 1 + sum(map(bool, rows[i][1][1:])) for i in plain}
     enough = max(2, 0.8 * max(filled.values(), default=0) - 1)
     return next((i for i in plain if filled[i] >= enough), None)
 

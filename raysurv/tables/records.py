@@ -31,7 +31,8 @@ class Column:
     def levels(self) -> pd.Series:
         """The values in the form in which they are compared, NaN where missing."""
         levels = pd.Series(list(map(level, self.cells)), dtype=str)
-        return levels.mask(levels.isin(MISSING))
+        signs = {"-", "--"} if levels.isin(["+", "++", "+++"]).any() else set()  # as for a receptor's status
+        return levels.mask(levels.isin(MISSING - signs))
 
     def is_among(self, values: Collection[str]) -> np.ndarray:
         """As text or as numbers: 1 matches "1.0"."""

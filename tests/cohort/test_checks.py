@@ -18,6 +18,8 @@ RNG = np.random.default_rng(0)
 LEAKS = {
     "the time in days": lambda t: t.time * 30.44,
     "a noisy log time": lambda t: np.log1p(t.time) + RNG.normal(0, 0.1, len(t)),
+    "whole years": lambda t: t.time // 12,
+    "two years reached": lambda t: (t.time > 24).map({True: "yes", False: "no"}),
     "days to death": lambda t: t.time.where(t.event == 1),
     "disease-free time": lambda t: t.time * np.where(RNG.random(len(t)) < 0.5, 1, RNG.random(len(t)) ** 4),
     "vital status": lambda t: t.event.map({1: "gone", 0: "here"}),
@@ -193,4 +195,27 @@ def test_init_drafts_a_study_that_is_ready_and_leaves_leaks_out(tmp_path, monkey
     assert ([arm.name for arm in plan.arms], len(plan.cohort)) == (["deepsurv", "clinical_cox"], 120)
     assert "DFS" not in output
     with pytest.raises(UserError, match="cannot write a new file"):
+        CliRunner().invoke(app, words, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("kind", ["the time in days", "the event"])
+def test_copy_of_the_outcome_among_the_features_stops_the_run(tmp_path, kind):
+    tables = simulate()
+    tables["mrna"]["x"] = tables["clinical"].event if kind == "the event" else LEAKS[kind](tables["clinical"])
+    with pytest.raises(UserError, match=r"mrna\.csv: x is a copy of the time or the event"):
+        plan_for(tmp_path, tables)
+
+
+def test_init_never_pairs_columns_of_two_endpoints(tmp_path):
+    (tmp_path / "c.csv").write_text("sample_id,OS_MONTHS,OS_STATUS,DFS_MONTHS,DFS_STATUS\na,5,1,3,1\n")
+    words = [
+        "init",
+        "--clinical",
+        str(tmp_path / "c.csv"),
+        "--time",
+        "DFS_MONTHS",
+        "--out",
+        str(tmp_path / "s.yaml"),
+    ]
+    with pytest.raises(UserError, match="Give both --time and --event"):
         CliRunner().invoke(app, words, catch_exceptions=False)

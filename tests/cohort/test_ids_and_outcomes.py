@@ -34,6 +34,7 @@ def test_usual_event_codings_are_recognised(tmp_path, coding):
     [
         ([1, 2, 2], "status", r"coded 1 and 2.*\{column: status, observed: \[2\], censored: \[1\]\}"),
         ([1, 0], "censored", r"censoring flag.*observed: \[0\], censored: \[1\]"),
+        (["yes", "no"], "disease_free", "censoring flag"),
         (["yes", "no"], "is_alive", "censoring flag"),
         (
             ["Dead", "Alive", "Lost", "Lost"],
@@ -246,3 +247,46 @@ def test_covariate_is_no_feature_of_its_own_table_but_a_gene_of_the_same_name_is
     }
     reading = read_files(tmp_path, files, covariates=["EGFR"], omics={"mrna": "m.csv", "own": "clinical.csv"})
     assert (list(layer(reading)), list(layer(reading, "own"))) == (["EGFR"], ["x"])
+
+
+@pytest.mark.parametrize(("corner", "name"), [("", "patient"), ("", "pid"), ("Unnamed: 0", "sample_id")])
+def test_row_numbers_are_never_taken_for_numbered_patients(tmp_path, corner, name):
+    files = {
+        "clinical.csv": "sample_id,time,event\n1,5,1\n2,9,0\n3,4,1\n",
+        "more.csv": f"{corner},{name},age\n1,3,33\n2,1,11\n3,2,22\n",
+        "m.csv": f"{corner},{name},TP53\n1,3,0.75\n2,1,0.25\n3,2,0.5\n",
+    }
+    reading = read_files(
+        tmp_path, files, clinical=["clinical.csv", "more.csv"], covariates=["age"], omics={"mrna": "m.csv"}
+    )
+    assert (layer(reading).to_dict("list"), reading.cohort.covariates.age.tolist()) == (
+        {"TP53": [0.25, 0.5, 0.75]},
+        [11, 22, 33],
+    )
+
+
+def test_tables_whose_id_columns_have_no_name_are_joined(tmp_path):
+    files = {"a.csv": ",age\nb,70\na,50\n", "b.csv": ",time,event\na,5,1\nb,9,0\n"}
+    assert read_files(
+        tmp_path, files, clinical=list(files), covariates=["age"]
+    ).cohort.covariates.age.tolist() == [50, 70]
+
+
+def test_minus_is_a_level_beside_plus_and_missing_elsewhere(tmp_path):
+    table = "sample_id,time,event,er,stage\na,5,1,+,I\nb,9,0,-,-\n"
+    covariates = read_files(tmp_path, {"clinical.csv": table}, covariates=["er", "stage"]).cohort.covariates
+    assert covariates.fillna("?").to_dict("list") == {"er": ["+", "-"], "stage": ["i", "?"]}
+
+
+@pytest.mark.parametrize(
+    "kinds", [("Paratumor", "Tumor"), ("N", "T"), ("Solid Tissue Normal", "abnormal tumour")]
+)
+def test_tumour_is_kept_whatever_the_tissues_are_called(tmp_path, kinds):
+    table = f"sample_id,case_id,sample_type,time,event\na1,a,{kinds[0]},5,1\na2,a,{kinds[1]},5,1\n"
+    assert list(outcomes(read_files(tmp_path, {"clinical.csv": table}))) == ["a2"]
+
+
+def test_event_that_is_one_or_empty_is_asked_about(tmp_path):
+    with pytest.raises(UserError, match="marks only events"):
+        events(tmp_path, [1, "", ""])
+    assert events(tmp_path, [1, "", ""], observed=[1], censored=[""]) == [True, False, False]

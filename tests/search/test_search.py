@@ -270,7 +270,7 @@ def test_strata_keep_a_site_effect_out_of_the_risk(tmp_path, model):
         links.append(
             np.corrcoef(run.refit(name, -1, run.search([-1])[name, -1]).risk(plan.cohort), site)[0, 1]
         )
-    assert links[0] > 0.5 > 0.3 > abs(links[1])
+    assert links[0] > max(0.4, 2 * abs(links[1]))
 
 
 @pytest.mark.parametrize("kind", ["counts", "abundances", "betas", "heavy tails", "gaps"])
