@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,9 +33,7 @@ def write_study(folder, features, samples, draw):
         file.write("\t".join(["feature", *ids]).encode() + b"\n")
         for start in range(0, features, 10_000):
             names = [f"f{i:07d}" for i in range(start, start + 10_000)]
-            csv.write_csv(
-                pa.table([names, *draw(rng, (samples, 10_000)).round(4)], ["", *ids]), file, options
-            )
+            csv.write_csv(pa.table([names, *draw(rng, (samples, 10_000))], ["", *ids]), file, options)
     cohort = "cohort: {clinical: clinical.csv, time_unit: months, omics: {layer: matrix.tsv}}"
     (folder / "study.yaml").write_text(f"{cohort}\nmodels: [deepsurv]\nsearch: {{trials: 9}}\n")
     return folder / "study.yaml"
@@ -50,19 +49,22 @@ def fastest(run):
 
 
 def speed(folder):
-    study = write_study(folder, 60_000, 1_000, lambda rng, shape: rng.gamma(2, 2, shape))
-    ours = fastest(lambda: CohortReader(load_study(study).cohort).cohort())
-    print(f"raysurv, the whole cohort: {ours:.2f} s")
-    for engine in ("c", "pyarrow"):
-        peer = fastest(
-            lambda engine=engine: pd.read_csv(folder / "matrix.tsv", sep="\t", index_col=0, engine=engine)
-        )
-        print(f"pandas.read_csv, engine {engine}: {peer:.2f} s: {peer / ours:.1f}×")
-    watched("check", study)
+    for decimals in (4, 15):
+        study = write_study(folder, 60_000, 1_000, partial(abundances, decimals=decimals))
+        ours = fastest(lambda study=study: CohortReader(load_study(study).cohort).cohort())
+        print(f"{decimals} decimals. raysurv, the whole cohort: {ours:.2f} s")
+        for engine in ("c", "pyarrow"):
+            peer = fastest(partial(pd.read_csv, folder / "matrix.tsv", sep="\t", index_col=0, engine=engine))
+            print(f"pandas.read_csv, engine {engine}: {peer:.2f} s: {peer / ours:.1f}×")
+        watched("check", study)
+
+
+def abundances(rng, shape, decimals):
+    return rng.gamma(2, 2, shape).round(decimals)
 
 
 def memory(folder):
-    study = write_study(folder, 450_000, 500, lambda rng, shape: rng.random(shape))
+    study = write_study(folder, 450_000, 500, lambda rng, shape: rng.random(shape).round(4))
     watched("check", study)
     watched("run", study, "--out", folder / "run")
 

@@ -9,12 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Generic, TypeVar
 
 import torch
 
 from raysurv.errors import UserError
 from raysurv.fitting.packs import CPU_CACHE
 from raysurv.study.schema import Resources
+
+T = TypeVar("T")
 
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -44,6 +47,20 @@ class Placement:
     @property
     def resources(self) -> dict[str, float]:
         return {"CPU": 1, "GPU": 1} if self.device == "cuda" else {"CPU": 1}
+
+
+class Shared(Generic[T]):
+    """A value in Ray's object store. All workers of a node read its arrays from one copy."""
+
+    def __init__(self, value: T) -> None:
+        import ray
+
+        self._reference = ray.put(value)
+
+    def get(self) -> T:
+        import ray
+
+        return ray.get(self._reference)
 
 
 @contextmanager

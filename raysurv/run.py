@@ -46,7 +46,7 @@ class _Job:
             run.folder / "models",
             run.folder / "search",
         )
-        self.workspace = Workspace(plan.cohort, self.cache, plan.study.seed, placement.device)
+        self.workspace = cluster.Shared(Workspace(plan.cohort, self.cache, plan.study.seed, placement.device))
         self.packer = Packer(plan.cohort, placement.capacity)
         varied = (name for arm in plan.arms for name in arm.space | arm.pretrain_space)
         self.board = Board(run.folder / "tensorboard", varied)

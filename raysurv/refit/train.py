@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from uuid import uuid4
 
-import ray
 import ray.train
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from raysurv.cluster import Placement
+from raysurv.cluster import Placement, Shared
 from raysurv.errors import UserError
 from raysurv.fitting.packs import Packer
 from raysurv.fitting.runner import Runner, Workspace, prepare_process
@@ -37,7 +36,7 @@ class _Trainer(TorchTrainer):
 
 def _work(config: dict) -> None:
     prepare_process()
-    workspace, models = ray.get(config["workspace"]), config["models"]
+    workspace, models = config["workspace"].get(), config["models"]
     runner, packer = Runner(workspace), Packer(workspace.cohort, config["capacity"])
     share = config["shares"][ray.train.get_context().get_world_rank()]
     share = [refit for refit in share if not refit.ended(models)]  # a restarted worker carries on
@@ -51,19 +50,19 @@ def _work(config: dict) -> None:
 
 def run_refits(
     refits: Sequence[Refit],
-    workspace: Workspace,
+    shared: Shared[Workspace],
     models: Folder,
     placement: Placement,
     packer: Packer,
     watch: Callable[[], None],
 ) -> None:
     """Calls `watch` a few times a second until all refits have ended."""
-    shares, cache = share_out(refits, placement.workers, packer), workspace.cache.folder
+    shares, cache = share_out(refits, placement.workers, packer), shared.get().cache.folder
     cache.remove(_REFUSAL)
     trainer = _Trainer(
         _work,
         train_loop_config={
-            "workspace": ray.put(workspace),
+            "workspace": shared,
             "models": models,
             "shares": shares,
             "capacity": placement.capacity,

@@ -6,7 +6,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from raysurv.cluster import Placement
+from raysurv.cluster import Placement, Shared
 from raysurv.errors import UserError
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.runner import Runner, Workspace, prepare_process
@@ -27,9 +27,9 @@ class _Parcel:
 
 
 class _PackTrial(tune.Trainable):
-    def setup(self, config: dict, workspace: Workspace) -> None:  # type: ignore[override]
+    def setup(self, config: dict, shared: Shared[Workspace]) -> None:  # type: ignore[override]
         prepare_process()
-        self.runner = Runner(workspace)
+        self.runner = Runner(shared.get())
 
     def reset_config(self, new_config: dict) -> bool:
         return True
@@ -76,11 +76,12 @@ class _PackSearcher(Searcher):
 
 
 def run_packs(
-    dispatcher: Dispatcher, workspace: Workspace, placement: Placement, done: Callable[[list[Fit]], None]
+    dispatcher: Dispatcher, shared: Shared[Workspace], placement: Placement, done: Callable[[list[Fit]], None]
 ) -> None:
     """Runs until every search has ended. `done` is told of each finished pack."""
+    workspace = shared.get()
     searcher = _PackSearcher(dispatcher, workspace, done)
-    trainable = tune.with_parameters(_PackTrial, workspace=workspace)
+    trainable = tune.with_parameters(_PackTrial, shared=shared)
     trials = tune.Tuner(
         tune.with_resources(trainable, placement.resources),
         tune_config=tune.TuneConfig(

@@ -12,14 +12,7 @@ _PLACEHOLDERS = (
     *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]", "[completed]"),
 )
 MISSING = frozenset(_PLACEHOLDERS)
-MISSING_AS_WRITTEN = sorted(
-    {
-        padded
-        for word in (*_PLACEHOLDERS, "NaN", "None")
-        for cased in (word, word.upper(), word.title())
-        for padded in (cased, f" {cased}", f"{cased} ", f" {cased} ")
-    }
-)
+NO_NUMBER = MISSING | {"none"}  # elsewhere "none" is a level, as of a mutation
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -32,7 +25,7 @@ def level(text: str) -> str:
 
 def bare(name: str) -> str:
     """The form in which column names are compared. R turns punctuation into dots, so that goes too."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name
+    return (name if name.isalnum() else re.sub(r"[\W_]+", "", name)).casefold() or name
 
 
 def is_number(cell: str) -> bool:

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysurv.errors import UserError
-from raysurv.tables.cells import MISSING_AS_WRITTEN
-from raysurv.tables.table import Table
+from raysurv.tables.cells import NO_NUMBER
+from raysurv.tables.table import Part, Table, as_part
 
 _CELLS_AT_A_TIME = 50_000_000
 
@@ -42,17 +42,17 @@ class Columnar(Table):
         cells = {i: _as_text(column).to_pylist() for i, column in enumerate(self.table.columns)}
         return pd.DataFrame(cells, range(1, len(self.table) + 1), dtype=str)
 
-    def batches(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[pa.Table]:
+    def parts(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[Part]:
         step = max(1, _CELLS_AT_A_TIME // len(self.header))
         for start in range(0, len(self.table), step):
             part = self.table.slice(start, step).columns
             columns = [*(_as_text(part[i]) for i in words), *(self._as_numbers(part[i], i) for i in numbers)]
-            yield pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+            yield as_part(pa.Table.from_arrays(columns, list(map(str, range(len(columns))))), len(words))
 
     def _as_numbers(self, column: pa.ChunkedArray, place: int) -> pa.ChunkedArray:
         if not (self.is_numeric[place] or pa.types.is_boolean(column.type)):
             column = _as_text(column)
-            column = pc.if_else(pc.is_in(column, pa.array(MISSING_AS_WRITTEN)), None, column)
+            column = pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(NO_NUMBER)), None, column)
         try:
             return column if column.type == pa.float32() else column.cast(pa.float32(), safe=False)
         except pa.ArrowInvalid as error:

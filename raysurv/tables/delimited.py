@@ -1,10 +1,11 @@
 """Text tables: CSV, TSV, GCT, .cct and GEO series matrices, plain or gzipped."""
 
-import csv
 import io
 import re
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO
@@ -14,12 +15,13 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from raysurv.errors import UserError
-from raysurv.tables.cells import AMBIGUOUS_MARK, MISSING_AS_WRITTEN, Mark, decimal_mark
+from raysurv.tables.cells import AMBIGUOUS_MARK, NO_NUMBER, Mark, decimal_mark, level
 from raysurv.tables.head import is_comment, read_head, records
-from raysurv.tables.table import Table
+from raysurv.tables.table import Part, Table, as_part
 
 _HEAD_LINES, _HEAD_CHARACTERS, _LONGEST_LINE = 300, 2_000_000, 100_000_000
-_BLOCK = 1 << 22
+_CHUNK = 1 << 24
+_INVALID = re.compile(r"column #(\d+).*invalid value '(.*)'", re.DOTALL)
 
 
 class Delimited(Table):
@@ -67,10 +69,6 @@ class Delimited(Table):
             raise UserError(
                 f"{self.name}: it cannot be read ({error}). Check that the file is whole."
             ) from None
-        except csv.Error as error:
-            raise UserError(
-                f"{self.name}: a quote is opened and never closed ({error}). Remove it."
-            ) from None
 
     def text(self) -> pd.DataFrame:
         self.require_text_size(self.fewest_rows)
@@ -90,37 +88,51 @@ class Delimited(Table):
                 previous = line
         return pd.DataFrame(list(rows.values()), list(rows), range(width), dtype=str)
 
-    def batches(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[pa.Table]:
+    def parts(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[Part]:
         self.require_matrix_size(self.fewest_rows)
         names = list(map(str, range(len(self.header))))
         types = {names[i]: pa.string() for i in words} | {names[i]: pa.float32() for i in numbers}
-        block = min(max(_BLOCK, 200 * self.line_length), 1 << 27)  # wide tables need many lines to a block
-        options = (
-            arrow_csv.ReadOptions(column_names=names, block_size=block),
-            arrow_csv.ParseOptions(delimiter=self.head.delimiter),
-            arrow_csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=MISSING_AS_WRITTEN,
-                decimal_point=self._mark(numbers),
-            ),
-        )
+        mark, placeholders = self._mark(numbers), {""}
 
-        def parse(text: bytes) -> pa.Table:
-            # A copy that Arrow owns: if its threads hold a Python object at exit, the process aborts.
+        def parse(text: bytes, missing: list[str]) -> pa.Table:
+            # A copy that Arrow owns: if one of its threads holds a Python object at exit, the process aborts.
             buffer = pa.allocate_buffer(len(text) + 1)
             memoryview(buffer).cast("B")[:-1], memoryview(buffer).cast("B")[-1] = text, ord("\n")
-            return arrow_csv.read_csv(pa.BufferReader(buffer), *options)
+            return arrow_csv.read_csv(
+                pa.BufferReader(buffer),
+                arrow_csv.ReadOptions(column_names=names, block_size=2**31 - 1, use_threads=False),
+                arrow_csv.ParseOptions(delimiter=self.head.delimiter),
+                arrow_csv.ConvertOptions(
+                    column_types=types, include_columns=list(types), null_values=missing, decimal_point=mark
+                ),
+            )
 
-        for chunk in self._chunks(min(16 * block, 1 << 28)):
-            try:
-                table = parse(chunk)
-            except pa.ArrowInvalid:
+        def convert(chunk: bytes) -> Part:
+            # Arrow indexes its placeholders anew for every column, so it is told only those that turn up.
+            while True:
+                missing = list(placeholders)
                 try:
-                    table = parse(b"\n".join(line for line in chunk.splitlines() if self._is_data(line)))
+                    return as_part(parse(chunk, missing), len(words))
                 except pa.ArrowInvalid as error:
-                    raise self._explain(str(error), chunk) from None
-            yield table
+                    found = _INVALID.search(str(error))
+                    if found and level(found[2]) in NO_NUMBER and found[2] not in missing:
+                        placeholders.add(found[2])
+                        continue
+                    rows = b"\n".join(line for line in chunk.splitlines() if self._is_data(line))
+                    if found and found[2] in missing:  # it was written with spaces around it
+                        rows = re.sub(rb"(?m) +(?=[\t,;|]|$)|(?<=[\t,;|]) +", b"", rows)
+                    if rows == chunk:
+                        raise self._explain(str(error), chunk) from None
+                    chunk = rows
+
+        # Arrow pays for each column of each chunk, so a wide table needs large ones.
+        chunks = self._chunks(min(max(_CHUNK, 500 * self.line_length), 1 << 28))
+        threads = min(pa.cpu_count(), 8, 1 + 200_000 // len(names))  # and memory for each
+        with ThreadPoolExecutor(threads) as pool:
+            running = deque(pool.submit(convert, chunk) for chunk in islice(chunks, 2 * threads - 1))
+            while running:
+                yield running.popleft().result()
+                running.extend(pool.submit(convert, chunk) for chunk in islice(chunks, 1))
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         """The data in runs of whole lines."""
@@ -154,7 +166,7 @@ class Delimited(Table):
         )
 
     def _explain(self, message: str, chunk: bytes) -> UserError:
-        found = re.search(r"column #(\d+).*invalid value '(.*)'", message, re.DOTALL)
+        found = _INVALID.search(message)
         if not found:
             return UserError(
                 f'{self.name}: it cannot be read ({message}). Save it as "CSV UTF-8" or Parquet.'

@@ -13,6 +13,8 @@ _COMMENT = ("#", "!")
 _NO_NAME = ("Unnamed: 0", "...1")  # what pandas and readr call a first column that had no name
 _PREVIEW_CELLS = 50_000
 
+csv.field_size_limit(1 << 30)  # under the wrong delimiter, a wide matrix's whole line is one cell
+
 Record = tuple[int, list[str]]
 """The number of a row's last line, and its cells."""
 

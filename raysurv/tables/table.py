@@ -9,6 +9,17 @@ import pyarrow as pa
 
 from raysurv import limits
 
+Part = tuple[list[list[str]], np.ndarray]
+
+
+def as_part(table: pa.Table, words: int) -> Part:
+    """table: that many columns of text, then columns of float32."""
+    cells = [[(cell or "").strip() for cell in table.column(i).to_pylist()] for i in range(words)]
+    numbers = table.select(range(words, table.num_columns)).combine_chunks()
+    if not (numbers.num_columns and len(table)):
+        return cells, np.empty((numbers.num_columns, len(table)), np.float32)
+    return cells, numbers.to_batches()[0].to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+
 
 class Table(ABC):
     """Columns are addressed by position, since names may repeat. Cells come without surrounding spaces."""
@@ -24,21 +35,20 @@ class Table(ABC):
         """Every cell as text, "" where empty. The index is the number of the line or row in the file."""
 
     @abstractmethod
-    def batches(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[pa.Table]:
-        """The rows, a part at a time: the `words` columns as text, then the `numbers` columns as float32."""
+    def parts(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[Part]:
+        """What `matrix` returns, some rows at a time."""
 
-    def matrix(self, words: Sequence[int], numbers: Sequence[int]) -> tuple[list[list[str]], np.ndarray]:
-        """The `words` columns, and the `numbers` columns as (columns, rows) with NaN where missing."""
+    def matrix(self, words: Sequence[int], numbers: Sequence[int]) -> Part:
+        """The `words` columns, and the `numbers` columns as (columns, rows) of float32, NaN where missing."""
         labels: list[list[str]] = [[] for _ in words]
-        parts, rows = [np.empty((len(numbers), 0), np.float32)], 0
-        for table in self.batches(words, numbers):
-            self.require_matrix_size(rows := rows + len(table))
-            for collected, column in zip(labels, table.columns, strict=False):
-                collected += [(cell or "").strip() for cell in column.to_pylist()]
-            for batch in table.select(range(len(words), table.num_columns)).to_batches() if numbers else ():
-                parts.append(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T)
-        values = np.concatenate(parts, axis=1)
-        del parts
+        blocks, rows = [np.empty((len(numbers), 0), np.float32)], 0
+        for cells, values in self.parts(words, numbers):
+            self.require_matrix_size(rows := rows + values.shape[1])
+            blocks.append(values)
+            for collected, more in zip(labels, cells, strict=True):
+                collected += more
+        values = np.concatenate(blocks, axis=1)
+        del blocks
         pa.default_memory_pool().release_unused()
         return labels, values
 

@@ -65,6 +65,7 @@ FORMS = {
     "r-write-csv": (".csv", lambda t: t.rename_axis("").to_csv(na_rep="NA")),
     "r-row-numbers": (".csv", lambda t: t.reset_index().rename(index=lambda i: i + 1).to_csv()),
     "placeholders": (".tsv", lambda t: t.to_csv(sep="\t", na_rep="[Not Available]")),
+    "padded-placeholders": (".csv", lambda t: t.to_csv(na_rep="  N/a ")),
     "gdc-placeholders": (".tsv", lambda t: t.to_csv(sep="\t", na_rep="'--")),
     "rows-reversed": (".csv", lambda t: t.iloc[::-1].to_csv()),
     "labels-last": (".csv", lambda t: t.assign(**{t.index.name: t.index}).to_csv(index=False)),
@@ -169,10 +170,16 @@ def test_named_sheet_and_uri(tmp_path):
 
 
 def test_matrix_longer_than_one_chunk_keeps_its_rows_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("raysurv.tables.delimited._BLOCK", 1)
+    monkeypatch.setattr("raysurv.tables.delimited._CHUNK", 1)
     tall = pd.DataFrame(np.arange(20_000).reshape(-1, 2), [f"g{i}" for i in range(10_000)], ["GSM2", "GSM1"])
     reading = read_files(tmp_path, {"clinical.csv": TWO, "m.csv": tall.to_csv()}, omics={"mrna": "m.csv"})
     pd.testing.assert_frame_equal(layer(reading), tall.T.sort_index().astype("f"))
+
+
+def test_matrix_with_very_long_lines(tmp_path):
+    wide = pd.DataFrame(np.arange(60_000).reshape(2, -1), ["GSM1", "GSM2"], [f"g{i}" for i in range(30_000)])
+    reading = read_files(tmp_path, {"clinical.csv": TWO, "m.csv": wide.to_csv()}, omics={"mrna": "m.csv"})
+    assert np.array_equal(layer(reading), wide)
 
 
 @given(
