@@ -1,18 +1,18 @@
 # AUTOSurv on TCGA kidney clear cell carcinoma, with and without the covariates.
-# Give the data's folder:  raysurv run jobs/autosurv-kirc.yaml --out runs/kirc --set cohort.root=/path/to/data
+# The data is not in the repository. If it lies elsewhere, set cohort.root and cohort.gene_sets.
 seed: 0
 cohort:
-  root: .
-  clinical: cohorts/tcga-kirc/clinical.csv
+  root: ../../shared/data/cohorts/tcga-kirc
+  clinical: clinical.csv
   id: sample_id
   time: time
   time_unit: months
   event: event
   covariates: [age, sex, race, stage, grade]
   omics:
-    mrna: cohorts/tcga-kirc/mrna.parquet
-    mirna: cohorts/tcga-kirc/mirna.parquet
-  gene_sets: annotation/ReactomePathways.gmt
+    mrna: mrna.parquet
+    mirna: mirna.parquet
+  gene_sets: ../../annotation/ReactomePathways.gmt
 splits: {outer: 5, inner: 3}
 models:
   - model: autosurv

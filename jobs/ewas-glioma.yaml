@@ -1,15 +1,15 @@
 # The Deep Survival EWAS network on TCGA glioma methylation: all 8 arms of J × embedding, without covariates.
-# Give the data's folder:  raysurv run jobs/ewas-glioma.yaml --out runs/glioma --set cohort.root=/path/to/data
+# The data is not in the repository. If it lies elsewhere, set cohort.root.
 seed: 0
 cohort:
-  root: .
-  clinical: cohorts/tcga-glioma-methylation/clinical.csv
+  root: ../../shared/data/cohorts/tcga-glioma-methylation
+  clinical: clinical.csv
   id: sample_id
   time: time
   time_unit: months
   event: event
   omics:
-    methylation: cohorts/tcga-glioma-methylation/methylation.parquet
+    methylation: methylation.parquet
 splits: {outer: 5, inner: 3}
 models:
   - model: ewas

@@ -154,3 +154,18 @@ def test_refusal_inside_a_worker_reaches_the_user(raysurv, tmp_path):
     )
     with pytest.raises(UserError, match="Set preprocess to robust"):
         raysurv("run", path, "--out", tmp_path / "run")
+
+
+def test_strata_add_a_within_strata_score(raysurv, tmp_path):
+    path = write_study(tmp_path, models=[], cohort={"covariates": ["age"], "strata": "stage"})
+    assert "within strata" in raysurv("run", path, "--out", tmp_path / "run")
+    rows = table(tmp_path / "run", "predictions").query("model == 'clinical_cox' and split == 0")
+    rows = rows.join(TABLES["clinical"], on="sample_id")
+    counts = sum(
+        np.array(concordance_index_censored(g.event == 1, g.time, g.risk)[1:4])
+        for _, g in rows.groupby("stage")
+    )
+    scores = table(tmp_path / "run", "scores").set_index(["model", "split", "metric"]).value
+    assert scores["clinical_cox", 0, "c_index_within_strata"] == pytest.approx(
+        counts @ [1, 0, 0.5] / counts.sum()
+    )

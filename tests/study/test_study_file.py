@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
-from studies import plan_for, write_study
+from studies import needs_shared, plan_for, write_study
 
 from raysurv.errors import UserError
+from raysurv.examples.write import write_example
 from raysurv.plan import make_plan
 from raysurv.study.load import load_study
 
@@ -110,3 +113,20 @@ def test_study_as_an_editor_saves_it_means_the_same(tmp_path):
 def test_words_and_codes_that_yaml_would_convert_stay_text(tmp_path):
     study = load_study(write_study(tmp_path), ["cohort.where={site: [010, NO, true]}", "best=no"])
     assert (study.cohort.where, study.best) == ({"site": ["010", "NO", "true"]}, False)
+
+
+ROOT = Path(__file__).parents[2]
+
+
+@needs_shared
+@pytest.mark.parametrize(("job", "arms"), [("autosurv-kirc", 3), ("ewas-glioma", 8)])
+def test_job_passes_its_checks(job, arms):
+    assert len(make_plan(load_study(ROOT / f"jobs/{job}.yaml")).arms) == arms
+
+
+def test_study_in_the_docs_is_ready_to_run_on_the_example(tmp_path):
+    write_example("multiomics", tmp_path)
+    (tmp_path / "study.yaml").write_text(
+        (ROOT / "docs/study.md").read_text().split("```yaml")[1].split("```")[0]
+    )
+    assert len(make_plan(load_study(tmp_path / "study.yaml")).arms) == 6
