@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import dropwhile, takewhile
 
 import pandas as pd
 import psutil
@@ -87,15 +88,13 @@ def test_killed_run_resumes_quietly_to_the_same_choices_and_repeats_no_pack(tmp_
     written = {path: path.stat().st_mtime_ns for path in packs.glob("*.json")}
 
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as second:
-        before = [second.stdout.readline() for _ in range(3)]
-        while not before[-1].startswith("Refitting"):
-            before.append(second.stdout.readline())
-            assert before[-1], second.stderr.read()
+        lines = dropwhile(lambda line: line != "Starting Ray\n", second.stdout)
+        searching = list(takewhile(lambda line: not line.startswith("Refitting"), lines))
         assert {path: path.stat().st_mtime_ns for path in written} == written
         done = len(list(packs.glob("*.json")))
         _, errors = second.communicate()
     assert (second.returncode, errors) == (0, "")
-    assert all(re.match("Curves|Starting Ray|Searching|Refitting", line) for line in before)
+    assert {line.split()[0].strip(":") for line in searching} == {"Starting", "Searching"}
 
     straight = Inline(make_plan(load_study(study)), tmp_path / "straight")
     expected = {key: selection.score for key, selection in straight.search().items()}
