@@ -9,10 +9,11 @@ from rich import progress
 from rich.console import Console
 
 _LOG_EVERY = 30
+_SETTLING = 5  # seconds of an assumed two cores, so that start-up does not pass for the pace of the work
 
 
 class Progress:
-    """Work is in any one unit. The time left is the work left at the speed so far."""
+    """Work is in estimated core-seconds. The time left is the work left at the speed so far."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -59,7 +60,8 @@ class Progress:
     def _show(self, *, log: bool) -> None:
         left = max(self.left, 0.01 * self.done)  # it is an estimate, and may run out
         share = self.done / (self.done + left) if self.done else 0
-        seconds = round((monotonic() - self.began) * left / self.done) if self.done else None
+        pace = (monotonic() - self.began + _SETTLING) / (self.done + 2 * _SETTLING)
+        seconds = round(left * pace) if self.done else None
         text = "" if seconds is None else f"about {timedelta(seconds=seconds)} left"
         self.bar.update(self.task, description=self.phase, completed=share, left=text)
         if log and not self.console.is_terminal:

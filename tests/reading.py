@@ -26,4 +26,8 @@ def outcomes(reading):
 
 def layer(reading, name="mrna"):
     found = reading.cohort.layers[name]
-    return pd.DataFrame(found.matrix(), reading.cohort.ids[found.present].tolist(), found.names.tolist())
+    return pd.DataFrame(
+        found.values[found.row[found.present]],
+        reading.cohort.ids[found.present].tolist(),
+        found.names.tolist(),
+    )

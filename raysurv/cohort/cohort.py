@@ -19,10 +19,6 @@ class Layer:
     def present(self) -> np.ndarray:
         return self.row >= 0
 
-    def matrix(self) -> np.ndarray:
-        """A copy of the values of the cohort's rows that have this layer."""
-        return self.values[self.row[self.present]]
-
 
 @dataclass(frozen=True)
 class Cohort:

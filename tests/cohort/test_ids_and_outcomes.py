@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from reading import layer, outcomes, read_files
 
@@ -233,7 +232,7 @@ def test_a_measurement_never_quietly_becomes_a_category(tmp_path, ages, message)
 def test_sample_with_only_missing_cells_lacks_the_layer(tmp_path):
     files = {"clinical.csv": "sample_id,time,event\na,5,1\nb,9,0\n", "m.csv": "id,x,y\na,NA,NA\nb,1,NA\n"}
     found = read_files(tmp_path, files, omics={"mrna": "m.csv"}).cohort.layers["mrna"]
-    assert (found.present.tolist(), found.names.tolist(), np.ravel(found.matrix()).tolist()) == (
+    assert (found.present.tolist(), found.names.tolist(), found.values[found.row[1]].tolist()) == (
         [False, True],
         ["x"],
         [1],

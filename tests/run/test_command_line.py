@@ -60,7 +60,8 @@ def test_example_is_ready_to_run_and_says_what_it_is(tmp_path, name, rows, says)
 def test_simulated_example_has_its_signal_where_it_says(tmp_path, name, layer):
     write_example(name, tmp_path)
     cohort = make_plan(load_study(tmp_path / "study.yaml")).cohort
-    link = pd.DataFrame(cohort.layers[layer].matrix()).corrwith(pd.Series(cohort.time))
+    found = cohort.layers[layer]
+    link = pd.DataFrame(found.values[found.row]).corrwith(pd.Series(cohort.time))
     assert set(link.nsmallest(20).index) == set(range(20))
 
 
