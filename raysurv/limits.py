@@ -19,3 +19,9 @@ def require_at_most(what: str, count: float, where: str, remedy: str) -> None:
         raise UserError(
             f"{where}: the limit is {LIMITS[what]:,} {what}, and here are {count:,.0f} or more. {remedy}."
         )
+
+
+def require_matrix_size(rows: float, columns: int, file: str) -> None:
+    remedy = "Keep fewer features, such as the most variable"
+    require_at_most("rows or columns in a matrix", max(rows, columns), file, remedy)
+    require_at_most("cells in a matrix", rows * columns, file, remedy)

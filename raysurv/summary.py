@@ -30,10 +30,10 @@ def describe_cohort(reading: Reading, time_unit: str) -> list[str]:
         else:
             kind = f"{values.nunique()} levels ({some(sorted(values.dropna().unique()), 6)})"
         lines.append(f"Covariate {name}: {kind}, {values.isna().sum()} missing.")
-    genes, overlap = set().union(*cohort.gene_sets.values()), cohort.gene_set_overlap()
+    genes = set().union(*cohort.gene_sets.values())
     for name, layer in cohort.layers.items():
         line = f"Layer {name}: {len(layer.names)} features for {layer.present.sum()} of {len(cohort)} samples"
-        if overlap:
+        if cohort.gene_sets:
             line += f"; {len(genes.intersection(layer.names.tolist()))} of them are in gene sets"
         lines.append(f"{line}.")
     if len(cohort.layers) > 1:

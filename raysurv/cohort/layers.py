@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from raysurv.cohort import vocabulary
 from raysurv.cohort.axes import Axes
 from raysurv.cohort.cohort import Layer
 from raysurv.cohort.ids import NOT_TUMOUR, barcode, match, require_same_zeros
@@ -30,18 +31,11 @@ class Matrix:
 
 
 class LayerReader:
-    """ids: the cohort's rows. known: all ids of the clinical table. barred: columns that are not features."""
+    """ids: the cohort's rows. known: all ids of the clinical table."""
 
-    def __init__(
-        self,
-        spec: CohortSpec,
-        ids: Sequence[str],
-        known: Sequence[str],
-        barred: Collection[str],
-        notes: list[str],
-    ) -> None:
+    def __init__(self, spec: CohortSpec, ids: Sequence[str], known: Sequence[str], notes: list[str]) -> None:
         self.spec, self.ids, self.known, self.notes = spec, ids, known, notes
-        self.barred = {*map(bare, barred), *map(bare, spec.id)}
+        self.barred = set(map(bare, [*spec.id, *spec.time, spec.event.column, *vocabulary.OUTCOME_COLUMNS]))
 
     def read(self, file: LayerSpec) -> Matrix:
         table = open_matrix(Source.find(self.spec.root, file.file), self.spec.decimal)

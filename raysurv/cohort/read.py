@@ -55,8 +55,7 @@ class CohortReader:
         if group_by:
             self.categories(group_by, "splits.group")
             ties.append(self.clinical.column(group_by, "splits.group"))
-        barred = [*spec.time, spec.event.column, *vocabulary.OUTCOME_COLUMNS]
-        reader = LayerReader(spec, ids.tolist(), self.known, barred, self.notes)
+        reader = LayerReader(spec, ids.tolist(), self.known, self.notes)
         matrices = {name: reader.read(file) for name, file in spec.omics.items()}
         gene_sets = {}
         if spec.gene_sets:

@@ -54,9 +54,7 @@ def _parquet(source: Source) -> Table:
         file = parquet.ParquetFile(
             source.file(), thrift_string_size_limit=2**30, thrift_container_size_limit=2**30
         )
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
-        limits.require_at_most("rows or columns in a matrix", max(rows, columns), source.name, "Keep fewer")
-        limits.require_at_most("cells in a matrix", rows * columns, source.name, "Keep fewer features")
+        limits.require_matrix_size(file.metadata.num_rows, file.metadata.num_columns, source.name)
         table = file.read()
     except (OSError, pa.ArrowException) as error:
         raise UserError(

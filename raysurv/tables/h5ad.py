@@ -24,8 +24,7 @@ def open_h5ad(source: Source, *, samples_only: bool) -> Columnar:
             if not samples_only:
                 samples = columns[0].to_pylist()
                 names, columns = _frame(file["var"])
-                cells = len(samples) * len(columns[0])
-                limits.require_at_most("cells in a matrix", cells, source.name, "Keep fewer features")
+                limits.require_matrix_size(len(samples), len(columns[0]), source.name)
                 names, columns = [*names, *samples], [*columns, *map(pa.array, _dense(file["X"]))]
     except (OSError, KeyError) as error:
         raise UserError(

@@ -53,9 +53,7 @@ class Table(ABC):
         return labels, values
 
     def require_matrix_size(self, rows: float) -> None:
-        remedy = "Keep fewer features, such as the most variable"
-        limits.require_at_most("rows or columns in a matrix", max(rows, len(self.header)), self.name, remedy)
-        limits.require_at_most("cells in a matrix", rows * len(self.header), self.name, remedy)
+        limits.require_matrix_size(rows, len(self.header), self.name)
 
     def require_text_size(self, rows: float) -> None:
         remedy = "Keep the rows and columns that the study needs; a matrix belongs under cohort.omics"

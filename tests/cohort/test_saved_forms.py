@@ -54,6 +54,7 @@ FORMS = {
     "quoted-decimal-comma": (".csv", lambda t: t.to_csv(decimal=",")),
     "title": (".csv", lambda t: "\ufeffMy cohort,,,,\nExported,2024-01-05,,,\n,,,,\n" + t.to_csv()),
     "comments": (".tsv", lambda t: "#Patient\tAge\n#STRING\tNUMBER\n" + t.to_csv(sep="\t") + "# the end\n"),
+    "empty-first-column": (".csv", lambda t: "".join(f",{line}\n" for line in t.to_csv().splitlines())),
     "empty-rows": (".csv", lambda t: t.to_csv().replace("\n", "\n\n,,,,\n")),
     "footnote": (".csv", lambda t: t.to_csv() + "\nSource: our laboratory"),
     "trailing-delimiter": (".csv", lambda t: t.to_csv().replace("\n", ",\n")),
