@@ -16,7 +16,7 @@ import torch
 from peer_fits import DenseMaskedVae
 
 from raysurv.fitting.runner import prepare_process
-from raysurv.models.pathway_vae import PathwayVae
+from raysurv.models.networks.pathway_vae import PathwayVae
 from raysurv.nn.loop import Member, Pack
 from raysurv.nn.rows import Pathways, Rows
 

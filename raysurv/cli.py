@@ -139,6 +139,14 @@ def run(
     console.print(f"Tables: {out / 'tables'}")
 
 
+@app.command()
+def models(names: Annotated[list[str] | None, typer.Argument(help="Models to show in full.")] = None) -> None:
+    """List each model's parameters and default space."""
+    from raysurv.catalogue import describe_models
+
+    console.print("\n".join(describe_models(names or ())))
+
+
 def main() -> None:
     collect_less()
     try:

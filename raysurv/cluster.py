@@ -4,11 +4,13 @@ import logging
 import os
 import secrets
 import site
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import ModuleType
 from typing import Generic, TypeVar
 
 import torch
@@ -93,6 +95,7 @@ def _start_local(home: Path) -> None:
     token.parent.mkdir(0o700)
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # it may hold an earlier run's token
     no_idle_workers = {"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}
     with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()} | no_idle_workers):
         ray.init(
@@ -115,6 +118,14 @@ def _join(address: str) -> None:
         raise UserError(
             f"No Ray cluster answers at {address} ({error}). Correct --address, or leave it out."
         ) from None
+
+
+def carry(modules: Iterable[ModuleType]) -> None:
+    """Has these modules' classes travel to the workers with their code, so that no worker needs to import them."""
+    from ray import cloudpickle
+
+    for module in modules:
+        cloudpickle.register_pickle_by_value(sys.modules[module.__name__.partition(".")[0]])
 
 
 def place(asked: Resources) -> Placement:

@@ -10,7 +10,9 @@ LIMITS = {
     "arms": 1_000,
     "outer splits": 1_000,
     "inner folds": 100,
+    "shuffles": 100_000,
     "fits": 5_000_000,
+    "patients in a graph": 10_000,
 }
 
 

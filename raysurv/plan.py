@@ -1,6 +1,10 @@
 """Everything that is read and checked before any training starts."""
 
 from dataclasses import dataclass
+from inspect import getsource
+from types import ModuleType
+
+import pandas as pd
 
 from raysurv import limits
 from raysurv.checks.confounding import confounding_notes
@@ -9,6 +13,8 @@ from raysurv.cohort.cohort import Cohort
 from raysurv.cohort.read import CohortReader
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.packs import Packer
+from raysurv.keys import digest
+from raysurv.models.registry import own_modules
 from raysurv.search.arms import Arm, make_arms
 from raysurv.search.ladder import Ladder
 from raysurv.search.samplers import count
@@ -22,13 +28,14 @@ from raysurv.tables.source import Source
 class Reading:
     """patients: how many people the cohort's rows come from. known: all ids of the clinical table.
 
-    notes: what was left out, or looks wrong.
+    notes: what was left out, or looks wrong. balance: the columns that splits.balance names.
     """
 
     cohort: Cohort
     patients: int
     known: list[str]
     notes: list[str]
+    balance: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -45,8 +52,14 @@ class Plan:
     def input_hashes(self) -> dict[str, str]:
         spec = self.study.cohort
         layers = (layer.file for layer in spec.omics.values())
-        names = [*spec.clinical, *layers, spec.gene_sets, spec.id_map, self.study.splits.file]
-        return {name: Source.find(spec.root, name).sha256() for name in names if name}
+        annotation = spec.annotation.file if spec.annotation else None
+        names = [*spec.clinical, *layers, spec.gene_sets, spec.id_map, annotation, self.study.splits.file]
+        code = {module.__name__: digest(getsource(module)) for module in self.own_modules}
+        return {name: Source.find(spec.root, name).sha256() for name in names if name} | code
+
+    @property
+    def own_modules(self) -> list[ModuleType]:
+        return own_modules(type(arm.defaults) for arm in self.arms)
 
     def is_searched(self, arm: Arm) -> bool:
         """An arm of one point gets inner fits only if `best` needs its score."""
@@ -84,14 +97,17 @@ def read(study: Study) -> Reading:
     cohort = reader.cohort(study.splits.group)
     batches = {name: reader.column(name, "cohort.batch").levels() for name in study.cohort.batch}
     notes = reader.notes + confounding_notes(cohort, batches)
-    return Reading(cohort, len(set(reader.patient[reader.kept])), reader.known, notes)
+    balance = reader.covariates(study.splits.balance or (), "splits.balance")
+    return Reading(cohort, len(set(reader.patient[reader.kept])), reader.known, notes, balance)
 
 
 def make_plan(study: Study, reading: Reading | None = None) -> Plan:
     reading = reading or read(study)
     cohort = reading.cohort
     require_no_leak(cohort, study.cohort)
-    plan = Plan(study, reading, make_arms(study, cohort), make_splits(study, cohort, reading.known))
+    plan = Plan(
+        study, reading, make_arms(study, cohort), make_splits(study, cohort, reading.known, reading.balance)
+    )
     fits = sum(map(plan.fits, plan.arms))
     limits.require_at_most("fits", fits, "study", "Lower search.trials, or shrink the grid")
     return plan

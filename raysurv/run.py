@@ -10,7 +10,7 @@ from raysurv.fitting.cache import Cache
 from raysurv.fitting.fit import Fit, Result
 from raysurv.fitting.packs import Packer
 from raysurv.fitting.runner import Workspace
-from raysurv.models.clinical_cox import ClinicalCox
+from raysurv.models.baselines.clinical_cox import ClinicalCox
 from raysurv.nn.loop import Curve
 from raysurv.plan import Plan
 from raysurv.progress import Progress
@@ -30,6 +30,7 @@ def run_study(plan: Plan, run: RunFolder, progress: Progress, address: str | Non
     if not run.record["finished"]:
         progress.begin("Starting Ray", 0)
         with cluster.connected(address):
+            cluster.carry(plan.own_modules)
             job = _Job(plan, run, progress, cluster.place(plan.study.resources))
             selections = job.search()
             refits = job.refit(selections)
@@ -83,7 +84,13 @@ class _Job:
         def show(trial: Trial, curve: Curve) -> None:
             own = {k: v for k, v in trial.config.items() if trial.stage == "pretrain" or k in arm.space}
             self.board.trial(
-                arm.name, trial.stage, trial.trial, own, training.split, curve, trial.validation_score
+                arm.name,
+                trial.stage,
+                trial.trial,
+                own,
+                training.split,
+                curve,
+                trial.validation_c if trial.stage == "survival" else trial.validation_score,
             )
 
         study = self.plan.study
@@ -93,8 +100,7 @@ class _Job:
     def _selection(self, arm: Arm, training: TrainingSet) -> Selection:
         if not self.plan.is_searched(arm):
             return Selection(arm.typical, list(arm.recipe(arm.typical).stops), nan, [])
-        saved = self.saved.read_json(_file(arm, training))
-        return Selection(**saved | {"trials": [Trial(**trial) for trial in saved["trials"]]})
+        return Selection.from_json(self.saved.read_json(_file(arm, training)))
 
     def refit(self, selections: Selections) -> list[Refit]:
         """Returns the refits that gave a model."""

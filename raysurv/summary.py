@@ -35,10 +35,14 @@ def describe_cohort(reading: Reading, time_unit: str) -> list[str]:
         line = f"Layer {name}: {len(layer.names)} features for {layer.present.sum()} of {len(cohort)} samples"
         if cohort.gene_sets:
             line += f"; {len(genes.intersection(layer.names.tolist()))} of them are in gene sets"
+        if islands := {cohort.islands[name] for name in layer.names.tolist() if name in cohort.islands}:
+            line += f"; they cover {len(islands)} islands"
         lines.append(f"{line}.")
     if len(cohort.layers) > 1:
         complete = np.all([layer.present for layer in cohort.layers.values()], axis=0).sum()
-        lines.append(f"Every layer: {complete} samples. The others are kept.")
+        lines.append(
+            f"Every layer: {complete} samples." + " The others are kept." * int(complete < len(cohort))
+        )
     if cohort.gene_sets:
         sizes = np.array([len(members) for members in cohort.gene_sets.values()])
         lines.append(
@@ -55,7 +59,7 @@ def describe_plan(plan: Plan) -> list[str]:
     fits = {arm.name: plan.fits(arm) for arm in plan.arms}
     return [
         f"Plan: {sum(fits.values())} fits, over {len(plan.splits.test)} outer splits and all rows, with "
-        f"{plan.study.splits.inner} inner folds in each.",
+        f"{plan.study.splits.inner} inner {'hold-outs' if plan.study.splits.inner_holdout else 'folds'} in each.",
         *(f"  {name}: {count} fits" for name, count in fits.items()),
         *[f"Note: {unused} samples are in no split, and serve only the model on all rows."] * bool(unused),
     ]

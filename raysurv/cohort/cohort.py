@@ -32,6 +32,7 @@ class Cohort:
     layers: dict[str, Layer] = field(default_factory=dict)
     gene_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
     strata: np.ndarray | None = None
+    islands: dict[str, str] = field(default_factory=dict)  # by the name of a CpG site
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -38,13 +38,18 @@ def read_id_map(source: Source) -> dict[str, set[str]]:
 
 
 def in_feature_names(
-    sets: Mapping[str, Sequence[str]], matrices: Iterable[Matrix], id_map: Mapping[str, set[str]]
+    sets: Mapping[str, Sequence[str]],
+    matrices: Iterable[Matrix],
+    id_map: Mapping[str, set[str]],
+    annotated: Mapping[str, Sequence[str]],
 ) -> dict[str, tuple[str, ...]]:
-    """The gene sets, with each gene replaced by the features that measure it."""
+    """The gene sets, with each gene replaced by the features that measure it. annotated: a site's genes."""
     features: dict[str, dict[str, None]] = defaultdict(dict)
     for matrix in matrices:
         for name, *aliases in zip(matrix.layer.names.tolist(), *matrix.aliases, strict=True):
-            for gene in {_gene(part) for alias in aliases for part in alias.split("|")}:  # as in "TP53|7157"
+            for gene in {
+                _gene(part) for alias in (*aliases, *annotated.get(name, ())) for part in alias.split("|")
+            }:  # as in "TP53|7157"
                 for same in (gene, *id_map.get(gene, ())):
                     features[same][name] = None
     return {

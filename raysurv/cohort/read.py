@@ -1,9 +1,12 @@
 """Builds the cohort that a study describes, and says what was left out on the way."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from raysurv.cohort import vocabulary
+from raysurv.cohort.annotation import read_annotation
 from raysurv.cohort.clinical import Clinical
 from raysurv.cohort.cohort import Cohort
 from raysurv.cohort.covariates import read_covariate
@@ -42,12 +45,15 @@ class CohortReader:
         )
         return pd.factorize(column.levels(), sort=True)[0]
 
+    def covariates(self, names: Iterable[str], key: str) -> pd.DataFrame:
+        return pd.DataFrame(
+            {name: read_covariate(self.column(name, key)) for name in names}, range(self.kept.sum())
+        )
+
     def cohort(self, group_by: str | None = None) -> Cohort:
         """group_by: a further column whose rows must stay on one side of every split."""
         spec, ids = self.spec, np.array(self.known, dtype=str)[self.kept]
-        covariates = {
-            name: read_covariate(self.column(name, "cohort.covariates")) for name in spec.covariates
-        }
+        covariates = self.covariates(spec.covariates, "cohort.covariates")
         ties = [
             self.clinical.patients(),
             self.clinical.column(spec.match, "cohort.match") if spec.match else None,
@@ -57,22 +63,35 @@ class CohortReader:
             ties.append(self.clinical.column(group_by, "splits.group"))
         reader = LayerReader(spec, ids.tolist(), self.known, self.notes)
         matrices = {name: reader.read(file) for name, file in spec.omics.items()}
-        gene_sets = {}
+        layers, gene_sets = {name: matrix.layer for name, matrix in matrices.items()}, {}
+        islands, genes = (
+            read_annotation(spec.annotation, spec.root, layers.values()) if spec.annotation else ({}, {})
+        )
         if spec.gene_sets:
             id_map = read_id_map(Source.find(spec.root, spec.id_map)) if spec.id_map else {}
-            gene_sets = in_feature_names(
-                read_gene_sets(Source.find(spec.root, spec.gene_sets)), matrices.values(), id_map
-            )
-        return Cohort(
+            sets = read_gene_sets(Source.find(spec.root, spec.gene_sets))
+            gene_sets = in_feature_names(sets, matrices.values(), id_map, genes)
+        cohort = Cohort(
             ids=ids,
             time=self.time[self.kept],
             event=self.event[self.kept] == 1,
             group=linked(ids.tolist(), [column and column.take(self.kept) for column in ties]),
-            covariates=pd.DataFrame(covariates, range(len(ids))),
-            layers={name: matrix.layer for name, matrix in matrices.items()},
+            covariates=covariates,
+            layers=layers,
             gene_sets=gene_sets,
             strata=self.categories(spec.strata, "cohort.strata") if spec.strata else None,
+            islands=islands,
         )
+        return self._complete(cohort) if spec.complete else cohort
+
+    def _complete(self, cohort: Cohort) -> Cohort:
+        whole = np.all(
+            [np.ones(len(cohort), bool), *(layer.present for layer in cohort.layers.values())], axis=0
+        )
+        lacking = self.kept.copy()
+        lacking[self.kept] = ~whole
+        self._leave_out(lacking, "that lack a layer (cohort.complete)")
+        return cohort.take(np.flatnonzero(whole))
 
     def _choose_rows(self) -> tuple[np.ndarray, np.ndarray]:
         spec, clinical = self.spec, self.clinical

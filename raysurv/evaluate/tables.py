@@ -29,16 +29,20 @@ def trials_table(selections: Selections) -> pd.DataFrame:
 
 
 def choices_table(selections: Selections, refits: Sequence[Refit], *, best: bool) -> pd.DataFrame:
-    """A row for each saved model. With `best`, also one per split for the arm with the top validation score."""
+    """A row for each saved model. With `best`, also one per split for the arm with the top validation C."""
     rows = []
     for refit in refits:
         selection = selections[refit.arm, refit.fit.fold.split]
         config, epochs = json.dumps(selection.config), selection.epochs[-1]
-        rows.append((refit.arm, refit.fit.fold.split, refit.arm, config, epochs, selection.score))
-    table = pd.DataFrame(rows, columns=["model", "split", "arm", "config", "epochs", "validation_score"])
+        rows.append(
+            (refit.arm, refit.fit.fold.split, refit.arm, config, epochs, selection.score, selection.c_index)
+        )
+    table = pd.DataFrame(
+        rows, columns=["model", "split", "arm", "config", "epochs", "validation_score", "validation_c"]
+    )
     if not best:
         return table
-    top = table.sort_values("validation_score", ascending=False, kind="stable").drop_duplicates("split")
+    top = table.sort_values("validation_c", ascending=False, kind="stable").drop_duplicates("split")
     return pd.concat([table, top.sort_values("split").assign(model=BEST)], ignore_index=True)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class WardMeans(Step):
     """The state is the whole tree, so one fit serves every number of clusters."""
+
+    MOST_FEATURES: ClassVar[int] = 20_000  # of one layer: the distances take features² of memory
 
     clusters: int
 
@@ -46,8 +48,7 @@ class WardMeans(Step):
         labels = self.labels(state)
         sizes = np.bincount(labels)
         sums = np.add.reduceat(block.values[:, labels.argsort(kind="stable")], sizes.cumsum() - sizes, axis=1)
-        names = np.array([f"cluster {label}" for label in range(len(sizes))])
-        return Block(block.layer, sums / sizes.astype(np.float32), names)
+        return block.made(sums / sizes.astype(np.float32), "cluster")
 
     def fitted_as(self) -> Self:
         return replace(self, clusters=0)

@@ -84,3 +84,42 @@ class DropLowest(Selection):
         mean, variance = moments(block)
         columns = highest(mean, round(len(mean) * (1 - self.by_mean)))
         return {"columns": columns[highest(variance[columns], round(len(columns) * (1 - self.by_variance)))]}
+
+
+@dataclass(frozen=True)
+class AboveVariance(Selection):
+    """Drops features under a variance that the study names."""
+
+    floor: float
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        variance = moments(block)[1]
+        if variance.max() < self.floor:
+            raise UserError(
+                f'Layer "{block.layer}": no feature has a variance of {self.floor:g} or more; the highest is '
+                f"{variance.max():.3g}. Lower {block.layer}.min_variance."
+            )
+        return {"columns": np.flatnonzero(variance >= self.floor)}
+
+
+@dataclass(frozen=True)
+class MostlyMeasured(Step):
+    """Drops features with over `missing` of their cells missing. In expression, zeros count as missing.
+
+    A layer is expression if no training value is negative and some exceed 1.
+    """
+
+    missing: float
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        values = block.values
+        expression = np.fmin.reduce(values, None) >= 0 and np.fmax.reduce(values, None) > 1
+        absent = np.isnan(values) | (expression & (values == 0))
+        return {
+            "columns": np.flatnonzero(absent.mean(0) <= self.missing),
+            "expression": np.array([expression]),
+        }
+
+    def apply(self, state: State, block: Block) -> Block:
+        kept = block.keep(state["columns"])
+        return kept.holding(np.where(state["expression"] & (kept.values == 0), np.nan, kept.values))

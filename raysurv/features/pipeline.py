@@ -52,7 +52,8 @@ class Features:
                 )
             origin = plan.layers if name == JOINT else ()
             key = name, origin, steps[:-1], steps[-1].fitted_as()
-            fitted = cache(key, partial(steps[-1].fit, block, training))
+            holders = training if name == JOINT else training.take(training.layers[name].present)
+            fitted = cache(key, partial(steps[-1].fit, block, holders))
             state.update(nest(f"{name}/{len(steps)}", fitted))
             return fitted
 

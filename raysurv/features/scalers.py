@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,11 @@ from raysurv.features.step import Block, State, Step
 
 if TYPE_CHECKING:
     from raysurv.cohort.cohort import Cohort
+
+_KNOTS = 64
+_NORMAL_SCORES = np.array(
+    [NormalDist().inv_cdf(halves / (2 * _KNOTS + 2)) for halves in range(1, 2 * _KNOTS + 2)], np.float32
+)
 
 
 def quantiles(values: np.ndarray, *levels: float) -> np.ndarray:
@@ -65,14 +71,67 @@ class MinMax(Scaler):
 
 
 @dataclass(frozen=True)
-class BetaValues(Scaler):
+class Symmetric(MinMax):
+    """The training range becomes [−1, 1]."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        state = super().fit(block, training)
+        return state | {"centre": state["low"] + state["scale"] / 2, "scale": state["scale"] / 2}
+
+
+@dataclass(frozen=True)
+class Unscaled(Scaler):
+    """Only fills the missing cells."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        (median,) = quantiles(block.values, 0.5)
+        zeros = np.zeros_like(median)
+        return {
+            "median": median,
+            "low": zeros - np.inf,
+            "high": zeros + np.inf,
+            "centre": zeros,
+            "scale": zeros + 1,
+        }
+
+
+@dataclass(frozen=True)
+class Ranks(Scaler):
+    """Each value's place among 64 training quantiles, as a normal score; ties share the middle of theirs."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        knots = quantiles(block.values, *(np.arange(_KNOTS) + 0.5) / _KNOTS)
+        state = {"knots": knots, "median": knots[_KNOTS // 2], "centre": np.zeros_like(knots[0])}
+        return state | {"centre": self.apply(state, block).values.mean(0)}
+
+    def apply(self, state: State, block: Block) -> Block:
+        values = _filled(block.values, state["median"])
+        halves = np.ones(values.shape, np.uint8)
+        for knot in state["knots"]:
+            halves += values > knot
+            halves += values >= knot
+        return block.holding(_NORMAL_SCORES[halves - 1] - state["centre"])
+
+
+@dataclass(frozen=True)
+class Together(Step):
+    """Centres the features and divides all by one number, so that the weak stay weak. Their mean variance is 1."""
+
+    def fit(self, block: Block, training: Cohort) -> State:
+        return {"centre": block.values.mean(0), "scale": np.sqrt(block.values.var(0).mean(keepdims=True))}
+
+    def apply(self, state: State, block: Block) -> Block:
+        return block.holding((block.values - state["centre"]) / (state["scale"][0] or 1))
+
+
+@dataclass(frozen=True)
+class BetaValues(Unscaled):
     """Leaves methylation beta values as they are, and refuses anything else."""
 
     def fit(self, block: Block, training: Cohort) -> State:
         _require_within(block, 0, 1, "beta values between 0 and 1")
-        (median,) = quantiles(block.values, 0.5)
-        zeros, ones = np.zeros_like(median), np.ones_like(median)
-        return {"median": median, "low": zeros, "high": ones, "centre": zeros, "scale": ones}
+        state = super().fit(block, training)
+        return state | {"low": state["centre"], "high": state["scale"]}
 
 
 @dataclass(frozen=True)

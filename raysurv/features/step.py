@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass
@@ -42,6 +43,11 @@ class Block:
     def holding(self, values: np.ndarray) -> Block:
         return Block(self.layer, values, self.names, self.pathways)
 
+    def made(self, values: np.ndarray, word: str) -> Block:
+        """New features, named by `word` and their place."""
+        names = np.array([f"{word} {i}" for i in range(values.shape[1])])
+        return Block(self.layer, values.astype(np.float32, copy=False), names)
+
     def keep(self, columns: np.ndarray) -> Block:
         values = self.matrix[:, columns] if self.rows is None else self.matrix[np.ix_(self.rows, columns)]
         return Block(self.layer, values, self.names[columns])
@@ -57,13 +63,14 @@ class Step(ABC):
     """Saved models name a step by its class, so that name is part of the run format."""
 
     kinds: ClassVar[dict[str, type[Step]]] = {}
+    MOST_FEATURES: ClassVar[int] = sys.maxsize  # a layer is filtered to this many first
 
     def __init_subclass__(cls) -> None:
         Step.kinds[cls.__name__] = cls
 
     @abstractmethod
     def fit(self, block: Block, training: Cohort) -> State:
-        """Learns from training rows, the only ones that either argument holds."""
+        """Learns from the training rows that have the layer: the only rows that either argument holds."""
 
     @abstractmethod
     def apply(self, state: State, block: Block) -> Block: ...
@@ -75,6 +82,16 @@ class Step(ABC):
     def width(self, features: int) -> int:
         """The most features that can come out, given how many go in."""
         return features
+
+
+@dataclass(frozen=True)
+class Reducer(Step):
+    """A step that makes up to `components` new features. It makes fewer if the training rows span fewer."""
+
+    components: int
+
+    def width(self, features: int) -> int:
+        return min(features, self.components)
 
 
 @dataclass(frozen=True)

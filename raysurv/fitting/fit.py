@@ -26,7 +26,7 @@ class Recipe:
 
     @cached_property
     def key(self) -> str:
-        return digest(self)
+        return digest(self, *(type(stage).__module__ for stage in self.stages))
 
     def first(self, stages: int) -> Self:
         return replace(self, stages=self.stages[:stages], stops=self.stops[:stages])

@@ -10,7 +10,7 @@ from raysurv.cohort.cohort import Cohort
 from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.models.base import Inputs, Model
-from raysurv.models.registry import MODELS
+from raysurv.models.registry import find, name_of
 from raysurv.nn.stack import Weights
 from raysurv.store.arrays import Arrays, nest, unnest
 from raysurv.store.folder import Folder
@@ -42,7 +42,7 @@ class FittedModel:
         arrays |= nest("weights", self.weights) | nest("training", self.training)
         folder.write_arrays(f"{name}.safetensors", arrays)
         description = {
-            "model": self.model.name,
+            "model": name_of(type(self.model)),
             "parameters": asdict(self.model),
             "inputs": asdict(self.inputs),
             "features": self.features.plan.to_json(),
@@ -53,7 +53,7 @@ class FittedModel:
     def load(cls, folder: Folder, name: str) -> Self:
         saved, arrays = folder.read_json(f"{name}.json"), folder.read_arrays(f"{name}.safetensors")
         return cls(
-            TypeAdapter(MODELS[saved["model"]]).validate_python(saved["parameters"]),
+            TypeAdapter(find(saved["model"])).validate_python(saved["parameters"]),
             TypeAdapter(Inputs).validate_python(saved["inputs"]),
             Features(FeaturePlan.from_json(saved["features"]), unnest("features", arrays)),
             *(unnest(part, arrays) for part in ("encoder", "weights", "training")),

@@ -3,24 +3,32 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
+from torch import Tensor
 
+from raysurv.errors import UserError
 from raysurv.features.step import FeaturePlan
+from raysurv.nn.batches import Batch
+from raysurv.nn.cox import cox_loss
 from raysurv.nn.loop import Outcome, Pack
 from raysurv.nn.rows import Layout, Rows
-from raysurv.nn.stack import Weights
+from raysurv.nn.stack import Known, Weights
 from raysurv.study.space import Space
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What an arm may use. overlap: for each layer of the cohort, its most genes in any one gene set."""
+    """What an arm may use. overlap: for each layer of the cohort, its most genes in any one gene set.
+
+    annotated: the layers that have sites in the cohort's islands.
+    """
 
     layers: tuple[str, ...]
     clinical: bool
     overlap: dict[str, int] = field(default_factory=dict)
+    annotated: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,10 @@ class Stage(ABC):
     def fit(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
         """Trains one member for each of `settings`, which all have the same `shape`."""
 
+    def learn(self, train: Rows) -> Weights:
+        """What is read off the training rows before any training, such as a horizon. It is saved with the weights."""
+        return {}
+
     @property
     def budget(self) -> int:
         """The epochs of a whole fit."""
@@ -57,9 +69,9 @@ class Stage(ABC):
         """Whether this stage sees the previous stage's `encode`, rather than starting from its weights."""
         return False
 
-    def shape(self, rows: int) -> Hashable:
+    def shape(self, rows: int) -> tuple[Hashable, ...]:
         """Equal for stages that can be stacked, given their numbers of training rows."""
-        return type(self)
+        return (type(self),)
 
     def footprint(self, layout: Layout, rows: int) -> Footprint:
         cells = rows * sum(layout.widths.values())
@@ -81,6 +93,19 @@ class Model(Stage):
     name: ClassVar[str]
     space: ClassVar[Space] = {}
     pretrain_space: ClassVar[Space] = {}
+    criteria: ClassVar[tuple[str, ...]] = ("c_index", "likelihood")
+
+    select: Literal["c_index", "likelihood", "c_minus_mse"] = "c_index"
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    def __post_init__(self) -> None:
+        if self.select not in self.criteria:
+            raise UserError(
+                f"select is {self.select}, which needs a model that predicts a time. "
+                f"Choose {' or '.join(self.criteria)}."
+            )
 
     @abstractmethod
     def features(self, inputs: Inputs) -> FeaturePlan: ...
@@ -92,3 +117,11 @@ class Model(Stage):
     def pretraining(self, inputs: Inputs) -> tuple[Stage, ...]:
         """The stages before this one. They never see an outcome."""
         return ()
+
+    def shape(self, rows: int) -> tuple[Hashable, ...]:
+        return *super().shape(rows), self.select
+
+    @classmethod
+    def criterion(cls, settings: Sequence[Self], known: Known, risk: Tensor, batch: Batch) -> Tensor:
+        """(members,): the score of held-out risks (members, rows) under a `select` other than C."""
+        return -cox_loss(risk, batch.sets)

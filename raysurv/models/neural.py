@@ -3,35 +3,27 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raysurv.features.filters import MostVariable
-from raysurv.features.scalers import LogIfRaw, Standard
-from raysurv.features.step import FeaturePlan, Step
-from raysurv.models.base import Footprint, Inputs, Model, Stage
-from raysurv.models.parameters import BatchSize, Count, Penalty, Probability, Rate
+from raysurv.models.base import Footprint, Stage
+from raysurv.models.preparation import OmicsModel
 from raysurv.nn.batches import Batch, Feed, steps_per_epoch
 from raysurv.nn.cox import Ties
-from raysurv.nn.loop import Outcome, Pack, train
+from raysurv.nn.loop import Outcome, Pack, Training, train
 from raysurv.nn.network import Network
 from raysurv.nn.rows import Layout, Rows
 from raysurv.nn.stack import Stack, Weights, put, slots_of
+from raysurv.parameters import Count
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeuralStage(Stage):
+class NeuralStage(Training, Stage):
     epochs: Count = 500
-    batch_size: BatchSize = None
-    optimizer: Literal["adam", "sgd"] = "adam"
-    lr: Rate = 1e-3
-    lr_decay: Penalty = 0.0
-    momentum: Probability = 0.9
-    l2: Penalty = 0.0
-    keep: Literal["best", "last"] = "last"
 
     @classmethod
     @abstractmethod
@@ -43,10 +35,6 @@ class NeuralStage(Stage):
         return ()
 
     @property
-    def ties(self) -> Ties:
-        return "efron"
-
-    @property
     def budget(self) -> int:
         return self.epochs
 
@@ -54,14 +42,22 @@ class NeuralStage(Stage):
     def keeps_best_epoch(self) -> bool:
         return self.keep == "best"
 
-    def shape(self, rows: int) -> Hashable:
+    def shape(self, rows: int) -> tuple[Hashable, ...]:
         steps = steps_per_epoch(rows, self.batch_size)
-        return type(self), self.structure(), self.optimizer, self.ties, self.batch_size, steps
+        return *super().shape(rows), self.structure(), self.optimizer, self.ties, self.batch_size, steps
 
     @classmethod
     def fit(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
-        stack = pack.stack()
-        return train(cls.network(settings, stack), stack, settings, pack)
+        known = [stage.learn(member.train) for stage, member in zip(settings, pack.members, strict=True)]
+        stack = pack.stack(known)
+        outcomes = train(cls.network(settings, stack), stack, settings, pack, cls._judge(settings, stack))
+        for outcome, own in zip(outcomes, known, strict=True):
+            outcome.weights = outcome.weights and outcome.weights | own
+        return outcomes
+
+    @classmethod
+    def _judge(cls, settings: Sequence[Self], stack: Stack) -> Callable[[Tensor, Batch], Tensor] | None:
+        return None
 
     def footprint(self, layout: Layout, rows: int) -> Footprint:
         slots = dict(slots_of(self.network([self], Stack([layout], [0])))).values()
@@ -76,7 +72,7 @@ class NeuralStage(Stage):
         self, weights: Weights, rows: Rows, device: str, output: Callable[[Any, Batch], Sequence[Tensor]]
     ) -> list[np.ndarray]:
         """`output(network, batch)` for this one member, without the member axis and in the rows' order."""
-        stack = Stack([rows.layout], [0], device=device)
+        stack = Stack([rows.layout], [0], device=device, known=[weights])
         network = self.network([self], stack).eval()
         put(dict(slots_of(network)), 0, weights)
         feed = Feed([rows], self.ties, stack.device)
@@ -85,24 +81,15 @@ class NeuralStage(Stage):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeuralModel(NeuralStage, Model):
+class NeuralModel(NeuralStage, OmicsModel):
     """A model whose `network` is a `RiskNetwork`."""
 
     keep: Literal["best", "last"] = "best"
     ties: Ties = "efron"
-    preprocess: Literal["robust", "paper"] = "robust"
-    max_features: Count = 5000
 
-    def paper_steps(self) -> tuple[Step, ...]:
-        """The preprocessing of the model's paper, for `preprocess: paper`."""
-        return self.robust_steps()
-
-    def robust_steps(self) -> tuple[Step, ...]:
-        return LogIfRaw(), MostVariable(self.max_features), Standard(clip=3)
-
-    def features(self, inputs: Inputs) -> FeaturePlan:
-        steps = self.paper_steps() if self.preprocess == "paper" else self.robust_steps()
-        return FeaturePlan(tuple((layer, steps) for layer in inputs.layers), clinical=inputs.clinical)
+    @classmethod
+    def _judge(cls, settings: Sequence[Self], stack: Stack) -> Callable[[Tensor, Batch], Tensor] | None:
+        return None if settings[0].select == "c_index" else partial(cls.criterion, settings, stack.known)
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
         return self.infer(weights, rows, device, lambda network, batch: [network(batch)])[0]

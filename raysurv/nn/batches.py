@@ -10,7 +10,7 @@ from torch import Tensor
 
 from raysurv.nn.cox import RiskSets, Ties, risk_order
 from raysurv.nn.rows import Rows
-from raysurv.nn.stack import padding_mask
+from raysurv.nn.stack import by_member, padding_mask
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,26 @@ class Batch:
     shares: for each block (groups, 1, rows), a row's weight in a mean over the real rows.
         It is zero for padding, and for a row that lacks the block.
     row_mask: (groups, 1, rows), or None if no row is padding.
+    outcomes: (groups, 2 or 3, rows), the time, the event and any stratum. Padding is censored at time 0.
     """
 
     blocks: dict[str, Tensor]
     shares: dict[str, Tensor]
     row_mask: Tensor | None
     sets: RiskSets
+    outcomes: Tensor
+
+    def mean(self, values: Tensor) -> Tensor:
+        """(members,): the mean of (members, rows) over the real rows."""
+        if self.row_mask is None:
+            return values.mean(1)
+        real = by_member(self.row_mask.squeeze(1), len(values))
+        return (values * real).sum(1) / real.sum(1)
+
+    def time_and_event(self, members: int) -> tuple[Tensor, Tensor]:
+        """(members, rows) twice."""
+        outcomes = by_member(self.outcomes, members)
+        return outcomes[:, 0], outcomes[:, 1] != 0
 
 
 def steps_per_epoch(rows: int, batch_size: int | None) -> int:
@@ -56,6 +70,7 @@ class Feed:
             {name: present / count for name, present in self.present.items()},
             None if mask is None else mask.mT,
             RiskSets.of(*self.outcomes.unbind(1), ties=ties),
+            self.outcomes,
         )
 
     def epoch(self, number: int, batch_size: int | None, seeds: Sequence[int]) -> list[Batch]:
@@ -78,10 +93,11 @@ class Feed:
 
         blocks = {name: pick(x).unbind() for name, x in self.whole.blocks.items()}
         shares = {name: pick(x / batch_size).unbind() for name, x in self.present.items()}
-        sets = RiskSets.of(*pick(self.outcomes).unbind(2), ties=self.ties)
+        outcomes = pick(self.outcomes)
+        sets = RiskSets.of(*outcomes.unbind(2), ties=self.ties).unbind()
         return [
-            Batch({k: x[i] for k, x in blocks.items()}, {k: x[i] for k, x in shares.items()}, None, own)
-            for i, own in enumerate(sets.unbind())
+            Batch({k: x[i] for k, x in blocks.items()}, {k: x[i] for k, x in shares.items()}, None, *own)
+            for i, own in enumerate(zip(sets, outcomes.unbind(), strict=True))
         ]
 
     def _pad(self, matrices: Sequence[np.ndarray], dtype: type = np.float32) -> Tensor:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from raysurv.nn.cox import RiskSets, risk_order
+from raysurv.nn.stack import by_member
 
 TIED_WITHIN = 1e-8
 
@@ -17,7 +18,7 @@ def concordance(risk: Tensor, sets: RiskSets) -> Tensor:
     its own time, and risks within 1e-8 of each other count half.
     """
     members, rows = risk.shape
-    begin, end = (x.squeeze(1).repeat_interleave(members // len(x), 0) for x in sets.outlived_by())
+    begin, end = (by_member(x.squeeze(1), members) for x in sets.outlived_by())
     values = risk.double().nan_to_num().contiguous()
     ascending, order = values.sort(dim=1)
     rank = torch.empty_like(order).scatter_(1, order, torch.arange(rows, device=risk.device).expand_as(order))

@@ -72,39 +72,43 @@ def cox_loss(risk: Tensor, sets: RiskSets, *, measure: bool = True) -> Tensor:
     return _CoxLoss.apply(risk, sets, measure)
 
 
+def loss_and_slope(risk: Tensor, sets: RiskSets, measure: bool = True) -> tuple[Tensor, Tensor]:
+    """`cox_loss`, and its derivative by each risk."""
+    weight, rows = sets.weight, risk.shape[1]
+    r = risk.double().view(len(weight), -1, rows)
+    ends = sets.ends.expand(-1, r.shape[1], -1)
+    loss = -(weight * r).sum(2) if measure else None
+    slope = -weight
+    for _ in range(rows + 1):
+        top = r.amax(2, keepdim=True)
+        hazard = (r - top).exp_()
+        running = hazard.cumsum(2)
+        values = running.gather(2, ends)
+        terms = (values * sets.shares).split(rows, 2)
+        total, now = sum(terms[1:], terms[0]), weight
+        # Risk sets far below the top underflow, or drown in the strata before theirs. They are left
+        # for another pass, with their own top.
+        far = values[:, :, :rows] < (_UNDERFLOW - (1 + _CANCELLATION) * terms[2] if terms[2:] else _UNDERFLOW)
+        if again := bool(far.any()):
+            r, now, weight = r.masked_fill(~far, torch.finfo(r.dtype).min), weight * ~far, weight * far
+            total.masked_fill_(far, 1)
+        pulls = running.zero_().scatter_add_(
+            2, ends, torch.cat([now / total] * len(terms), 2).mul_(sets.shares)
+        )
+        slope = torch.addcmul(slope, pulls.flip(2).cumsum_(2).flip(2), hazard)
+        if loss is not None:
+            loss += total.log_().add_(top).mul_(now).sum(2)
+        if not again:
+            break
+    value = risk.new_zeros(len(risk)) if loss is None else loss.to(risk.dtype).view(-1)
+    return value, slope.to(risk.dtype).view_as(risk)
+
+
 class _CoxLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, risk: Tensor, sets: RiskSets, measure: bool) -> Tensor:
-        weight, rows = sets.weight, risk.shape[1]
-        r = risk.double().view(len(weight), -1, rows)
-        ends = sets.ends.expand(-1, r.shape[1], -1)
-        loss = -(weight * r).sum(2) if measure else None
-        slope = -weight
-        for _ in range(rows + 1):
-            top = r.amax(2, keepdim=True)
-            hazard = (r - top).exp_()
-            running = hazard.cumsum(2)
-            values = running.gather(2, ends)
-            terms = (values * sets.shares).split(rows, 2)
-            total, now = sum(terms[1:], terms[0]), weight
-            # Risk sets far below the top underflow, or drown in the strata before theirs. They are left
-            # for another pass, with their own top.
-            far = values[:, :, :rows] < (
-                _UNDERFLOW - (1 + _CANCELLATION) * terms[2] if terms[2:] else _UNDERFLOW
-            )
-            if again := bool(far.any()):
-                r, now, weight = r.masked_fill(~far, torch.finfo(r.dtype).min), weight * ~far, weight * far
-                total.masked_fill_(far, 1)
-            pulls = running.zero_().scatter_add_(
-                2, ends, torch.cat([now / total] * len(terms), 2).mul_(sets.shares)
-            )
-            slope = torch.addcmul(slope, pulls.flip(2).cumsum_(2).flip(2), hazard)
-            if loss is not None:
-                loss += total.log_().add_(top).mul_(now).sum(2)
-            if not again:
-                break
-        ctx.slope = slope.to(risk.dtype).view_as(risk)
-        return risk.new_zeros(len(risk)) if loss is None else loss.to(risk.dtype).view(-1)
+        loss, ctx.slope = loss_and_slope(risk, sets, measure)
+        return loss
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:

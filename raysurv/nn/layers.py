@@ -1,13 +1,14 @@
 """Dense stacked layers. Each maps (members or groups, units, rows) to (members, units, rows)."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import sqrt
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from raysurv.nn.stack import Layer, Sizes, Stack, by_group
+from raysurv.nn.stack import Layer, Sizes, Stack, by_group, by_member
 
 Start = Literal["torch", "glorot", "zero"]
 _BOUNDS: dict[Start, Callable[[int, int], float]] = {
@@ -75,7 +76,8 @@ class Joined(nn.Module):
         )
 
     def forward(self, xs: Sequence[Tensor]) -> Tensor:
-        first, *others = (part(x) for part, x in zip(self.parts, xs, strict=True))
+        pairs = enumerate(zip(self.parts, xs, strict=True))
+        first, *others = (part(x) for i, (part, x) in pairs if not i or x.shape[1])
         return sum(others, first)
 
 
@@ -106,7 +108,7 @@ class BatchNorm(Layer):
             y, mean = y.view_as(x), mean.view(members, units)
             var = scale.detach().view(members, units).pow(-2).sub_(self.EPS)
         else:
-            real = row_mask.repeat_interleave(members // len(row_mask), 0)
+            real = by_member(row_mask, members)
             count = real.sum(2)
             mean = (x * real).sum(2) / count
             var = ((x - mean.unsqueeze(2)) * real).square().sum(2) / count
@@ -143,3 +145,35 @@ class Dropout(Layer):
 def tanh(x: Tensor) -> Tensor:
     """tanh by way of the sigmoid, whose CPU kernel is up to ten times quicker."""
     return (2 * x).sigmoid_().mul(2).sub_(1)
+
+
+def leaky(x: Tensor) -> Tensor:
+    return nn.functional.leaky_relu_(x)
+
+
+class Perceptron(nn.Module):
+    """Hidden layers of `widths`, each with an activation and dropout, then a linear `output`."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        inputs: Sequence[Sizes],
+        widths: Sequence[Sizes],
+        outputs: Sizes,
+        *,
+        activation: Callable[[Tensor], Tensor],
+        dropout: Sequence[float] = (0,),
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.activation = activation
+        self.first = Joined(stack, inputs, widths[0])
+        self.hidden = nn.ModuleList(Linear(stack, *pair) for pair in pairwise(widths))
+        self.output = Linear(stack, widths[-1], outputs, bias=bias)
+        self.dropout = nn.ModuleList(Dropout(stack, dropout) for _ in widths)
+
+    def through(self, xs: Sequence[Tensor]) -> Tensor:
+        x = self.first(xs)
+        for dropout, linear in zip(self.dropout, [*self.hidden, self.output], strict=True):
+            x = linear(dropout(self.activation(x)))
+        return x

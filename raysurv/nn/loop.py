@@ -1,30 +1,32 @@
 """The training loop: one pack of members, from one epoch to another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from math import ceil, gcd, inf, isfinite
-from typing import Literal, Protocol
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from raysurv.nn.batches import Feed
+from raysurv.nn.batches import Batch, Feed
 from raysurv.nn.cox import Ties
 from raysurv.nn.kernels import quick_products
 from raysurv.nn.network import Network
-from raysurv.nn.optim import Settings, optimizer_for
+from raysurv.nn.optim import REVIEW_EVERY, Settings, optimizer_for
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Stack, Weights, put, slots_of, take
+from raysurv.parameters import BatchSize
 
 
-class Training(Settings, Protocol):
+@dataclass(frozen=True, kw_only=True)
+class Training(Settings):
+    batch_size: BatchSize = None
+    keep: Literal["best", "last"] = "last"
+
     @property
-    def batch_size(self) -> int | None: ...
-    @property
-    def keep(self) -> Literal["best", "last"]: ...
-    @property
-    def ties(self) -> Ties: ...
+    def ties(self) -> Ties:
+        return "efron"
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Curve:
     epochs: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)  # empty without held-out rows
+    concordances: list[float] = field(default_factory=list)  # empty unless the score is something else
 
     @property
     def diverged(self) -> bool:
@@ -71,9 +74,9 @@ class Pack:
     noise_seed: int = 0
     device: str = "cpu"
 
-    def stack(self) -> Stack:
+    def stack(self, known: Sequence[Weights] = ()) -> Stack:
         layouts, seeds = [m.train.layout for m in self.members], [m.seed for m in self.members]
-        return Stack(layouts, seeds, self.noise_seed, self.device)
+        return Stack(layouts, seeds, self.noise_seed, self.device, known)
 
 
 def looks(stop: int) -> set[int]:
@@ -84,8 +87,17 @@ def looks(stop: int) -> set[int]:
     return set(epochs)
 
 
-def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pack) -> list[Outcome]:
-    """Trains each member as it would be trained alone. One that diverges affects no other."""
+def train(
+    network: Network,
+    stack: Stack,
+    settings: Sequence[Training],
+    pack: Pack,
+    criterion: Callable[[Tensor, Batch], Tensor] | None = None,
+) -> list[Outcome]:
+    """Trains each member as it would be trained alone. One that diverges affects no other.
+
+    criterion: scores the held-out rows' risks, in place of the network's own score.
+    """
     members, shared = pack.members, settings[0]
     runs = [len(list(run)) for _, run in groupby(members, lambda m: (id(m.train), id(m.valid), m.seed))]
     groups = members[:: gcd(*runs)]
@@ -99,16 +111,16 @@ def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pa
     outcomes = []
     for i, member in enumerate(members):
         put(everything, i, member.earlier.state)
-        curve = member.earlier.curve
-        outcomes.append(
-            Outcome(Curve([*curve.epochs], [*curve.losses], [*curve.scores]), member.earlier.weights)
-        )
+        curve = Curve(**{name: [*values] for name, values in vars(member.earlier.curve).items()})
+        outcomes.append(Outcome(curve, member.earlier.weights))
 
     def look(epoch: int, loss: Tensor) -> None:
-        scores = []
+        scores, concordances = [], []
         if valid is not None:
             with torch.no_grad():
                 scores = network.eval().score(valid).tolist()
+                if criterion:
+                    concordances, scores = scores, criterion(network(valid), valid).tolist()
             network.train()
         for i, (outcome, value) in enumerate(zip(outcomes, loss.tolist(), strict=True)):
             curve = outcome.curve
@@ -120,6 +132,7 @@ def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pa
             curve.epochs.append(epoch)
             curve.losses.append(value)
             curve.scores += scores[i : i + 1]
+            curve.concordances += concordances[i : i + 1]
 
     scored, seeds = looks(pack.stop), [member.seed for member in groups]
     rows = min(len(members[0].train), shared.batch_size or inf)
@@ -129,8 +142,12 @@ def train(network: Network, stack: Stack, settings: Sequence[Training], pack: Pa
             optimizer.start_epoch(epoch)
             batches, losses = feed.epoch(epoch, shared.batch_size, seeds), []
             for stack.step, batch in enumerate(batches, epoch * len(batches)):
-                loss = network.loss(batch, measure)
+                review = optimizer.reviews and stack.step % (REVIEW_EVERY * len(batches)) == 0
+                loss = network.loss(batch, measure or review)
+                if review:
+                    optimizer.review(loss)
                 optimizer.step(loss, stack.step + 1)
+                network.after_step(batch)
                 losses.append(loss.detach())
             if measure:
                 look(epoch + 1, torch.stack(losses).mean(0))

@@ -18,6 +18,16 @@ class Network(nn.Module, ABC):
     def score(self, batch: Batch) -> Tensor:
         """The score on held-out rows, (members,). Higher is better."""
 
+    def after_step(self, batch: Batch) -> None:
+        """Changes the weights by other means than a gradient."""
+
+
+class Reconstruction(Network):
+    """A network that is scored by its own loss."""
+
+    def score(self, batch: Batch) -> Tensor:
+        return -self.loss(batch, measure=True)
+
 
 class RiskNetwork(Network):
     """A network whose `forward(batch)` is (members, rows) of risks, higher for earlier events."""

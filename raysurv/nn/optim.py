@@ -1,27 +1,32 @@
-"""Adam and SGD as in `torch.optim`, with each member's own rate, L2 penalty and momentum."""
+"""Adam and SGD as in `torch.optim`, with each member's own rate, penalties and momentum."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, groupby
-from typing import Literal, Protocol
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from raysurv.nn.stack import Slot
+from raysurv.parameters import Penalty, Probability, Rate, Share
+
+Kind = Literal["adam", "sgd", "nesterov"]
+
+REVIEW_EVERY = 10  # epochs
+_RISE = 1 + 1e-4  # a smaller one may be rounding
 
 
-class Settings(Protocol):
-    @property
-    def optimizer(self) -> Literal["adam", "sgd"]: ...
-    @property
-    def lr(self) -> float: ...
-    @property
-    def lr_decay(self) -> float: ...
-    @property
-    def l2(self) -> float: ...
-    @property
-    def momentum(self) -> float: ...
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    optimizer: Kind = "adam"
+    lr: Rate = 1e-3
+    lr_decay: Penalty = 0.0
+    lr_backoff: Share = 1.0
+    momentum: Probability = 0.9
+    l1: Penalty = 0.0
+    l2: Penalty = 0.0
 
 
 class Optimizer(ABC):
@@ -34,18 +39,39 @@ class Optimizer(ABC):
         self.members = members
         self.state: dict[str, Slot] = {}
         self.l2 = self._spread([member.l2 for member in members]) if any(m.l2 for m in members) else []
+        self.l1 = self._spread([member.l1 for member in members]) if any(m.l1 for m in members) else []
         self.rates: list[float] = []
         self.lr: list[Tensor] = []
+        self.reviews = any(member.lr_backoff < 1 for member in members)
+        if self.reviews:
+            self.gain, self.objective = self._number("gain", 1), self._number("objective", torch.inf)
+
+    def review(self, loss: Tensor) -> None:
+        """From the next epoch, cuts the rate of each member whose penalised loss rose since the last review."""
+        objective = loss.detach().clone()
+        for penalties, power in ((self.l1, 1), (self.l2, 2)):
+            for weight, penalty in zip(self.weights, penalties, strict=False):
+                objective += weight.abs().pow_(power).flatten(1).sum(1) * penalty.view(-1) / power
+        backoff = loss.new_tensor([member.lr_backoff for member in self.members])
+        self.gain *= backoff.where(objective > _RISE * self.objective, 1)
+        self.objective.copy_(objective)
 
     def start_epoch(self, epoch: int) -> None:
         rates = [member.lr / (1 + member.lr_decay * epoch) for member in self.members]
+        if self.reviews:
+            rates = [rate * gain for rate, gain in zip(rates, self.gain.tolist(), strict=True)]
         if rates != self.rates:
             self.rates, self.lr = rates, self._spread(rates)
 
     def step(self, loss: Tensor, number: int) -> None:
         """loss: (members,). `number` counts the steps from 1."""
-        grads = torch.autograd.grad(loss.sum(), self.parameters)
-        self._update([grad.contiguous() for grad in grads], number)
+        grads = [
+            grad.contiguous()
+            for grad in torch.autograd.grad(loss.sum(), self.parameters, materialize_grads=True)
+        ]
+        if self.l1:
+            torch._foreach_addcmul_(grads, torch._foreach_sign(self.weights), self.l1)
+        self._update(grads, number)
 
     @abstractmethod
     def _update(self, grads: list[Tensor], number: int) -> None: ...
@@ -58,6 +84,13 @@ class Optimizer(ABC):
         """One number per member, shaped to broadcast against each weight."""
         column = self.weights[0].new_tensor(values)
         return [column.view(-1, *[1] * (weight.ndim - 1)) for weight in self.weights]
+
+    def _number(self, name: str, value: float) -> Tensor:
+        """One number of state for each member."""
+        self.state[name] = Slot(
+            self.weights[0].new_full((len(self.members), 1), value), ([1] * len(self.members),)
+        )
+        return self.state[name].tensor.view(-1)
 
     def _buffers(self, kind: str) -> list[Tensor]:
         made = {
@@ -77,7 +110,9 @@ class Sgd(Optimizer):
         self._penalise(grads)
         for grad, velocity, momentum in zip(grads, self.velocity, self.momentum, strict=True):
             torch.addcmul(grad, velocity, momentum, out=velocity)
-        torch._foreach_addcmul_(self.weights, self.velocity, self.lr, -1)
+        if nesterov := self.members[0].optimizer == "nesterov":
+            torch._foreach_addcmul_(grads, self.velocity, self.momentum)
+        torch._foreach_addcmul_(self.weights, grads if nesterov else self.velocity, self.lr, -1)
 
 
 class Adam(Optimizer):
@@ -93,7 +128,8 @@ class Adam(Optimizer):
         super().__init__(slots, members)
         self.mean, self.square = self._buffers("mean"), self._buffers("square")
         self.number = self.weights[0].new_zeros(())
-        self.lengths = [len(list(run)) for _, run in groupby(members, lambda m: (m.lr, m.lr_decay, m.l2))]
+        alike = [i if self.reviews else (m.lr, m.lr_decay, m.l2) for i, m in enumerate(members)]
+        self.lengths = [len(list(run)) for _, run in groupby(alike)]
         self.firsts = [0, *accumulate(self.lengths[:-1])]
         self.runs = list(zip(*map(self._by_run, (self.weights, self.mean, self.square)), strict=True))
         by_run = sum(weight.numel() for weight in self.weights) >= self._WORTH_A_CALL * (len(self.runs) - 1)

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from raysurv.nn.stack import by_group
+from raysurv.nn.batches import Batch
+from raysurv.nn.stack import Stack, by_group
 
 
 def row_mean(values: Tensor, shares: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -18,9 +19,17 @@ def row_mean(values: Tensor, shares: Tensor, mask: Tensor | None = None) -> Tens
     return (by_group(per_row, len(shares)) * shares.unsqueeze(1)).sum((2, 3)).view(-1)
 
 
-def squared_error(output: Tensor, target: Tensor, shares: Tensor, mask: Tensor | None) -> Tensor:
-    error = (by_group(output, len(target)) - target.unsqueeze(1)).view_as(output)
-    return row_mean(error * error, shares, mask)
+class MeanSquaredError:
+    """Of one block's reconstruction, over its real features and the rows that have it."""
+
+    def __init__(self, stack: Stack, block: str) -> None:
+        widths = stack.widths(block)
+        self.block, self.mask, self.features = block, stack.mask(widths), stack.values(widths).view(-1)
+
+    def __call__(self, output: Tensor, batch: Batch) -> Tensor:
+        target = batch.blocks[self.block]
+        error = (by_group(output, len(target)) - target.unsqueeze(1)).view_as(output)
+        return row_mean(error * error, batch.shares[self.block], self.mask) / self.features
 
 
 def cross_entropy(

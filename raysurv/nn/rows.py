@@ -50,6 +50,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.time)
 
+    def joined(self) -> np.ndarray:
+        """(rows, features): all blocks side by side, as a library's estimator takes them."""
+        return np.vstack(list(self.blocks.values())).T
+
     @property
     def layout(self) -> Layout:
         return Layout({name: len(block) for name, block in self.blocks.items()}, self.pathways)

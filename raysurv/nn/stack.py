@@ -18,12 +18,34 @@ Weights = dict[str, np.ndarray]
 """One member's tensors by name, without padding."""
 
 
+class Known(dict[str, Tensor]):
+    """What the members read off their training rows, such as a horizon, by name and with a member axis."""
+
+    def __init__(self, members: Sequence[Weights], device: str) -> None:
+        self.members, self.device = members, device
+
+    def __missing__(self, name: str) -> Tensor:
+        arrays = [member[name] for member in self.members]
+        longest = np.max([array.shape for array in arrays], axis=0)
+        padded = [np.pad(array, [(0, gap) for gap in longest - array.shape]) for array in arrays]
+        return self.setdefault(name, torch.from_numpy(np.stack(padded)).to(self.device))
+
+
 class Stack:
-    """What the layers of one network share: the members' inputs and seeds, the device and the clock."""
+    """What the layers of one network share: the members' inputs and seeds, the device and the clock.
+
+    `known` can be read in a forward pass, and not while the network is built.
+    """
 
     def __init__(
-        self, layouts: Sequence[Layout], seeds: Sequence[int], noise_seed: int = 0, device: str = "cpu"
+        self,
+        layouts: Sequence[Layout],
+        seeds: Sequence[int],
+        noise_seed: int = 0,
+        device: str = "cpu",
+        known: Sequence[Weights] = (),
     ) -> None:
+        self.known = Known(known, device)
         self.layouts = layouts
         self.seeds = seeds
         self.noise_seed = noise_seed
@@ -44,6 +66,10 @@ class Stack:
 
     def widths(self, block: str) -> Sizes:
         return [layout.widths[block] for layout in self.layouts]
+
+    def inputs(self) -> list[Sizes]:
+        """The widths of all blocks, in order."""
+        return [self.widths(block) for block in self.layouts[0].widths]
 
     def same(self, size: int) -> Sizes:
         return [size] * len(self)
@@ -66,6 +92,11 @@ def padding_mask(sizes: Sizes, device: torch.device) -> Tensor | None:
 def by_group(x: Tensor, groups: int) -> Tensor:
     """(members, ...) as (groups, members in each, ...), to broadcast against a group's data."""
     return x.view(groups, -1, *x.shape[1:])
+
+
+def by_member(x: Tensor, members: int) -> Tensor:
+    """A group's data (groups, ...), repeated for each of its members."""
+    return x if len(x) == members else x.repeat_interleave(members // len(x), 0)
 
 
 @dataclass(frozen=True)

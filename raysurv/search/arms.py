@@ -1,30 +1,27 @@
-"""Turns a study's model entries into arms, checking every parameter against its model."""
+"""Turns a study's model entries into arms."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import product
 from math import prod
-from typing import Any, get_args, get_type_hints
-
-from pydantic import TypeAdapter, ValidationError
+from typing import Any, get_type_hints
 
 from raysurv import limits
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError, nearest
 from raysurv.fitting.fit import Recipe
-from raysurv.models.base import Inputs, Model, Stage
-from raysurv.models.clinical_cox import ClinicalCox
-from raysurv.models.parameters import Rule
-from raysurv.models.registry import MODELS
-from raysurv.study.schema import ModelSpec, Study
-from raysurv.study.space import Choice, Dimension, Space, dimension, size
+from raysurv.models.base import Inputs, Model
+from raysurv.models.baselines.clinical_cox import ClinicalCox
+from raysurv.models.registry import MODELS, find
+from raysurv.search.spaces import PRETRAIN, Parameters, flattened, typed
+from raysurv.study.schema import Label, ModelSpec, Study
+from raysurv.study.space import Choice, Space, capped, size
 
 BEST = "best"
-PRETRAIN = "pretrain"
 
 Config = dict[str, Any]
-"""Values by parameter; those of the pretraining stage are named "pretrain.lr" and so on."""
+"""Values by parameter. Those of the pretraining stage are named "pretrain.lr", and of one layer "mrna.reduce"."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +35,12 @@ class Arm:
     pretrain_space: Space
 
     def model(self, config: Config) -> Model:
-        own = {name: value for name, value in config.items() if "." not in name}
-        if first := {name.partition(".")[2]: value for name, value in config.items() if "." in name}:
+        parts = [(*name.rpartition(".")[::2], value) for name, value in config.items()]
+        own = {name: value for prefix, name, value in parts if not prefix}
+        if first := {name: value for prefix, name, value in parts if prefix == PRETRAIN}:
             own[PRETRAIN] = replace(getattr(self.defaults, PRETRAIN), **first)
+        if by_layer := [part for part in parts if part[0] not in ("", PRETRAIN)]:
+            own["by_layer"] = tuple(sorted(by_layer))
         return replace(self.defaults, **own)
 
     def recipe(self, config: Config) -> Recipe:
@@ -59,129 +59,133 @@ class Arm:
 
 
 def make_arms(study: Study, cohort: Cohort) -> list[Arm]:
-    entries = list(study.models)
-    points = sum(prod(map(len, entry.compare.values())) for entry in entries)
+    points = sum(prod(map(len, entry.compare.values())) for entry in study.models)
     limits.require_at_most("arms", points, "models", "Compare fewer values, or move some to space")
-    if study.cohort.covariates and all((entry.name or entry.model) != ClinicalCox.name for entry in entries):
-        entries.append(ModelSpec(model=ClinicalCox.name))
+    annotated = tuple(
+        n for n, layer in cohort.layers.items() if not cohort.islands.keys().isdisjoint(layer.names)
+    )
+    available = Inputs(
+        tuple(cohort.layers), bool(study.cohort.covariates), cohort.gene_set_overlap(), annotated
+    )
+    entries = [_Entry(entry, f"models.{i}", study, available) for i, entry in enumerate(study.models)]
+    for name, value in flattened(study.space, available.layers):
+        if entries and not any(name in entry.parameters.types for entry in entries):
+            entries[0].parameters.checked(name, value, f"space.{name}")
+    if study.cohort.covariates and all(entry.name != ClinicalCox.name for entry in entries):
+        plain = study.model_copy(update={"space": {}})
+        entries.append(_Entry(ModelSpec(model=ClinicalCox.name), "models", plain, available))
     if not entries:
         raise UserError(f"models is empty. List one or more of: {', '.join(MODELS)}.")
-    available = Inputs(tuple(cohort.layers), bool(study.cohort.covariates), cohort.gene_set_overlap())
     arms: dict[str, Arm] = {}
-    for i, entry in enumerate(entries):
-        for arm in _arms_of(entry, f"models.{i}", available, grid=study.search.sampler == "grid"):
+    for entry in entries:
+        for arm in entry.arms():
             if arm.name.lower() in (BEST, *arms):
                 raise UserError(
-                    f'models.{i}: the name "{arm.name}" is taken. Give this entry another `name`.'
+                    f'{entry.where}: the name "{arm.name}" is taken. Give this entry another `name`.'
                 )
             arms[arm.name.lower()] = arm
     return list(arms.values())
 
 
-def _arms_of(entry: ModelSpec, where: str, available: Inputs, *, grid: bool) -> Iterator[Arm]:
-    if entry.model not in MODELS:
-        raise UserError(f'{where}.model: there is no model "{entry.model}". {nearest(entry.model, MODELS)}')
-    kind = MODELS[entry.model]
-    types = parameter_types(kind)
+class _Entry:
+    def __init__(self, spec: ModelSpec, where: str, study: Study, available: Inputs) -> None:
+        self.spec, self.where, self.study, self.available = spec, where, study, available
+        try:
+            self.kind = find(spec.model)
+        except UserError as error:
+            raise UserError(f"{where}.model: {error}") from None
+        self.name = spec.name or typed(Label, self.kind.name, f"{where}.model's name")
+        self.parameters = Parameters(self.kind, available.layers)
 
-    def space(key: str, prefix: str, default: Space) -> Space:
-        written = {
-            prefix + name: _checked(types, prefix + name, value, f"{where}.{key}.{name}")
-            for name, value in getattr(entry, key).items()
-        }
-        # A grid is over what the study names. Other samplers also vary the rest of the default space.
-        return (
-            written
-            if grid and written
-            else {prefix + name: values for name, values in default.items()} | written
-        )
-
-    searched = space("space", "", kind.space) | space(PRETRAIN, f"{PRETRAIN}.", kind.pretrain_space)
-    for point in product(*entry.compare.values()):
-        spaces, spec = dict(searched), entry
-        for name, value in zip(entry.compare, point, strict=True):
-            at = f"{where}.compare.{name}"
-            if name in ("omics", "clinical"):
-                spec = spec.model_copy(
-                    update={name: _typed(get_type_hints(ModelSpec, include_extras=True)[name], value, at)}
-                )
-                continue
-            full = f"{PRETRAIN}.{name}" if name not in types and f"{PRETRAIN}.{name}" in types else name
-            if full in entry.space or full in (f"{PRETRAIN}.{written}" for written in entry.pretrain):
-                raise UserError(f"{at} is in this entry's search space too. Compare it or tune it, not both.")
-            spaces[full] = _checked(types, full, [value], at)
-        shown = ",".join(f"{name}={_shown(value)}" for name, value in zip(entry.compare, point, strict=True))
-        name = (entry.name or entry.model) + (f"@{shown}" if shown else "")
-        yield _arm(name, kind(), _inputs(spec, where, available), spaces, where)
-
-
-def _arm(name: str, defaults: Model, inputs: Inputs, spaces: Space, where: str) -> Arm:
-    own = {key: values for key, values in spaces.items() if "." not in key}
-    arm = Arm(name, defaults, inputs, own, {key: spaces[key] for key in spaces if key not in own})
-    try:
-        ends = [{key: values.grid()[end] for key, values in spaces.items()} for end in (0, -1)]
-        if all(len(arm.recipe(config).stages) == 1 for config in ends):
-            arm = replace(arm, pretrain_space={})
-    except UserError as error:
-        raise UserError(f"{where}: {error}") from None
-    return arm
-
-
-def _inputs(entry: ModelSpec, where: str, available: Inputs) -> Inputs:
-    layers = available.layers if entry.omics is None else tuple(dict.fromkeys(entry.omics))
-    for layer in layers:
-        if layer not in available.layers:
-            known = nearest(layer, available.layers) if available.layers else "Add it there."
-            raise UserError(f'{where}.omics: cohort.omics has no layer "{layer}". {known}')
-    if not layers and not (entry.clinical and available.clinical):
-        raise UserError(
-            f"{where} has no input. Give it an omics layer, or covariates under cohort.covariates."
-        )
-    return replace(available, layers=layers, clinical=entry.clinical and available.clinical)
-
-
-@cache
-def parameter_types(kind: type[Stage]) -> dict[str, Any]:
-    """The annotated type of each parameter that a study may set, by its name in a `Config`."""
-    hints = get_type_hints(kind, include_extras=True)
-    types = {field.name: hints[field.name] for field in fields(kind) if field.name not in kind.derived}
-    first = parameter_types(types.pop(PRETRAIN)) if PRETRAIN in types else {}
-    return types | {f"{PRETRAIN}.{name}": hint for name, hint in first.items()}
-
-
-def _checked(types: Mapping[str, Any], name: str, written: Any, where: str) -> Dimension:
-    if name not in types:
-        stage, _, bare = name.rpartition(".")
-        beside = [known.rpartition(".")[2] for known in types if known.rpartition(".")[0] == stage]
-        if bare in types or f"{PRETRAIN}.{bare}" in types:
-            raise UserError(
-                f"{where} belongs to the other stage. Move it to {'space' if stage else PRETRAIN}."
+    def arms(self) -> Iterator[Arm]:
+        spec, where, types = self.spec, self.where, self.parameters.types
+        own = self.parameters.space(spec.space, f"{where}.space")
+        own |= self.parameters.space(spec.pretrain, f"{where}.{PRETRAIN}", f"{PRETRAIN}.")
+        defaults = self._defaults(own)
+        for point in product(*spec.compare.values()):
+            spaces, chosen = dict(own), spec
+            for name, value in zip(spec.compare, point, strict=True):
+                at = f"{where}.compare.{name}"
+                if name in ("omics", "clinical"):
+                    hint = get_type_hints(ModelSpec, include_extras=True)[name]
+                    chosen = chosen.model_copy(update={name: typed(hint, value, at)})
+                    continue
+                full = f"{PRETRAIN}.{name}" if name not in types and f"{PRETRAIN}.{name}" in types else name
+                if full in own:
+                    raise UserError(
+                        f"{at} is in this entry's search space too. Compare it or tune it, not both."
+                    )
+                spaces[full] = self.parameters.checked(full, [value], at)
+            shown = ",".join(
+                f"{name}={_shown(value)}" for name, value in zip(spec.compare, point, strict=True)
             )
-        hint = nearest(bare, beside) if beside else "It has no pretraining stage; use space."
-        raise UserError(f'{where}: the model has no parameter "{bare}". {hint}')
-    try:
-        values = dimension(written)
-    except ValueError as error:
-        raise UserError(f"{where} is {written!r}, but {error}.") from None
-    if isinstance(values, Choice):
-        return Choice(*(_typed(types[name], value, where) for value in values.values))
-    ends = [_typed(types[name], end, where) for end in (values.low, values.high)]
-    if isinstance(ends[0], int) and values.scale != "int":
-        return replace(values, whole=True)
-    return values
+            spaces = self._shortened(defaults | self._shared(spaces) | spaces)
+            yield self._arm(self.name + f"@{shown}" * bool(shown), self._inputs(chosen), spaces)
+
+    def _defaults(self, own: Space) -> Space:
+        """A grid is over what the entry names. Other samplers also vary the rest of the default space."""
+        first = {f"{PRETRAIN}.{name}": values for name, values in self.kind.pretrain_space.items()}
+        named = {_is_pretraining(name) for name in own if self.study.search.sampler == "grid"}
+        return {
+            name: values
+            for name, values in (self.kind.space | first).items()
+            if _is_pretraining(name) not in named
+        }
+
+    def _shared(self, own: Space) -> Space:
+        """What the study's own `space` sets, where the model has the parameter and the entry leaves it open."""
+        written = {
+            name: value
+            for name, value in flattened(self.study.space, self.available.layers)
+            if name in self.parameters.types and (_is_pretraining(name) or name.rpartition(".")[2] not in own)
+        }
+        return self.parameters.space(written, "space")
+
+    def _shortened(self, spaces: Space) -> Space:
+        most, shortened = self.study.search.max_epochs, dict(spaces)
+        for name in ("epochs", f"{PRETRAIN}.epochs"):
+            if most and name in self.parameters.types:
+                default: Any = reduce(getattr, name.split("."), self.kind())
+                shortened[name] = capped(spaces.get(name, Choice(default)), most)
+        return shortened
+
+    def _arm(self, name: str, inputs: Inputs, spaces: Space) -> Arm:
+        own = {
+            key: values for key, values in spaces.items() if key.rpartition(".")[0] in ("", *inputs.layers)
+        }
+        arm = Arm(
+            name, self.kind(), inputs, own, {key: spaces[key] for key in spaces if _is_pretraining(key)}
+        )
+        try:
+            ends = [
+                {key: values.grid()[end] for key, values in (own | arm.pretrain_space).items()}
+                for end in (0, -1)
+            ]
+            others = [
+                end | {key: value} for end in ends for key, values in own.items() for value in values.grid()
+            ]
+            if max(len(arm.recipe(config).stages) for config in [*ends, *others]) == 1:
+                arm = replace(arm, pretrain_space={})
+        except UserError as error:
+            raise UserError(f"{self.where}: {error}") from None
+        return arm
+
+    def _inputs(self, spec: ModelSpec) -> Inputs:
+        available = self.available
+        layers = available.layers if spec.omics is None else tuple(dict.fromkeys(spec.omics))
+        for layer in layers:
+            if layer not in available.layers:
+                known = nearest(layer, available.layers) if available.layers else "Add it there."
+                raise UserError(f'{self.where}.omics: cohort.omics has no layer "{layer}". {known}')
+        if not layers and not (spec.clinical and available.clinical):
+            raise UserError(
+                f"{self.where} has no input. Give it an omics layer, or covariates under cohort.covariates."
+            )
+        return replace(available, layers=layers, clinical=spec.clinical and available.clinical)
 
 
-def _typed(hint: Any, value: Any, where: str) -> Any:
-    try:
-        typed = TypeAdapter(hint).validate_python(value)
-    except ValidationError as error:
-        raise UserError(
-            f"{where} is {value!r}, but {error.errors()[0]['msg'].removeprefix('Input ')}."
-        ) from None
-    for rule in get_args(hint):
-        if isinstance(rule, Rule) and not rule.holds(typed):
-            raise UserError(f"{where} is {value!r}, but {rule.text}.")
-    return typed
+def _is_pretraining(name: str) -> bool:
+    return name.startswith(f"{PRETRAIN}.")
 
 
 def _shown(value: Any) -> str:

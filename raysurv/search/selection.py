@@ -12,7 +12,7 @@ from raysurv.nn.loop import Curve
 from raysurv.search.arms import Arm, Config
 from raysurv.search.ladder import Ladder
 from raysurv.search.samplers import brackets, count
-from raysurv.search.trials import Selection, Trial, judge, mean_curve, ranked
+from raysurv.search.trials import Selection, Trial, concordance_at, judge, mean_curve, ranked
 from raysurv.splits.folds import Fold, TrainingSet
 from raysurv.study.schema import SearchSpec
 from raysurv.study.space import Space
@@ -161,6 +161,8 @@ class Search:
     def _update(self, trial: Trial, fits: Sequence[Fit]) -> float:
         results = [self.results[fit.key] for fit in fits]
         trial.validation_score, trial.epoch = self._judge(fits[0].recipe)
+        if trial.stage == "survival":
+            trial.validation_c = concordance_at(trial.epoch, [result.curve for result in results])
         trial.budget = fits[0].stop
         trial.seconds += sum(result.seconds for result in results)
         whole = trial.budget == fits[0].stage.budget

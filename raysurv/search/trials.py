@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan, nan
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     """The mean over folds, at the epochs that all of them share."""
     epochs = sorted(set.intersection(*(set(curve.epochs) for curve in curves)))
 
-    def mean(lists: list[list[float]]) -> list[float]:
+    def mean(lists: Sequence[list[float]]) -> list[float]:
         by_epoch = [
             dict(zip(c.epochs, values, strict=False)) for c, values in zip(curves, lists, strict=True)
         ]
@@ -24,7 +24,8 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
             [sum(values[epoch] for values in by_epoch) / len(curves) for epoch in epochs] if lists[0] else []
         )
 
-    return Curve(epochs, mean([c.losses for c in curves]), mean([c.scores for c in curves]))
+    series = zip(*((curve.losses, curve.scores, curve.concordances) for curve in curves), strict=True)
+    return Curve(epochs, *map(mean, series))
 
 
 def judge(stage: Stage, curves: Sequence[Curve]) -> tuple[float, int]:
@@ -44,6 +45,12 @@ def judge(stage: Stage, curves: Sequence[Curve]) -> tuple[float, int]:
     return float(score), mean.epochs[peak]
 
 
+def concordance_at(epoch: int, curves: Sequence[Curve]) -> float:
+    """The mean validation C, whatever the model is selected by. Arms are compared on it."""
+    mean = mean_curve(curves)
+    return dict(zip(mean.epochs, mean.concordances or mean.scores, strict=True)).get(epoch, nan)
+
+
 @dataclass
 class Trial:
     """One row of trials.parquet. budget: the epochs that it was trained for. epoch: the one scored."""
@@ -57,6 +64,7 @@ class Trial:
     validation_score: float = nan
     seconds: float = 0.0
     chosen: bool = False
+    validation_c: float = nan
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
@@ -73,3 +81,18 @@ class Selection:
     epochs: list[int]
     score: float
     trials: list[Trial]
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """Where `validation_c` is absent, C was the only score."""
+        trials = [
+            Trial(
+                **{"validation_c": trial["validation_score"] if trial["stage"] == "survival" else nan} | trial
+            )
+            for trial in saved["trials"]
+        ]
+        return cls(saved["config"], saved["epochs"], saved["score"], trials)
+
+    @property
+    def c_index(self) -> float:
+        return next((t.validation_c for t in self.trials if t.chosen and t.stage == "survival"), nan)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nsmallest
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,12 @@ from raysurv import limits
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
 from raysurv.keys import seed_for
+from raysurv.splits.balance import Imbalance
 from raysurv.splits.file import read_splits
 from raysurv.splits.folds import ALL_ROWS, Fold, TrainingSet, label
-from raysurv.study.schema import Study
+from raysurv.splits.shuffles import Pair, Shuffled
+from raysurv.study.schema import SplitsSpec, Study
 from raysurv.tables.source import Source
-
-Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -34,65 +36,76 @@ class Splits:
         return pd.concat(parts, ignore_index=True)
 
 
-def make_splits(study: Study, cohort: Cohort, known: Sequence[str]) -> Splits:
-    """known: all ids of the clinical table, any of which a splits file may name."""
+def make_splits(study: Study, cohort: Cohort, known: Sequence[str], balance: pd.DataFrame) -> Splits:
+    """known: all ids of the clinical table, any of which a splits file may name. balance: see `Imbalance`."""
     spec, everyone = study.splits, np.arange(len(cohort))
     limits.require_at_most("inner folds", spec.inner, "splits.inner", "Lower it")
     if spec.file:
-        outer, remedy = (
-            read_splits(Source.find(study.cohort.root, spec.file), cohort, known),
-            f"Change {spec.file}",
-        )
+        read = read_splits(Source.find(study.cohort.root, spec.file), cohort, known)
+        outer = {split: _Split(*pair, seed=(study.seed, split)) for split, pair in read.items()}
     else:
-        count = spec.repeats * (1 if spec.holdout else spec.outer)
-        limits.require_at_most("outer splits", count, "splits", "Lower splits.repeats or splits.outer")
-        rounds = (_shuffled_groups(cohort, everyone, seed_for(study.seed, i)) for i in range(spec.repeats))
-        if spec.holdout:
-            pairs = [_hold_out(cohort, order, spec.holdout) for order in rounds]
-            remedy = "Raise splits.holdout"
-        else:
-            pairs = [pair for order in rounds for pair in _deal(cohort, everyone, order, spec.outer)]
-            remedy = "Lower splits.outer"
-        outer = dict(enumerate(pairs))
-    for split, (_, test) in outer.items():
-        _require_a_pair(cohort, test, f"The test rows of {label(split)}", remedy)
+        splits = spec.repeats * (1 if spec.holdout else spec.outer)
+        limits.require_at_most("outer splits", splits, "splits", "Lower splits.repeats or splits.outer")
+        outer = dict(
+            enumerate(_drawn(study, cohort) if spec.balance is None else _balanced(study, cohort, balance))
+        )
+    remedy = (
+        f"Change {spec.file}"
+        if spec.file
+        else "Raise splits.holdout"
+        if spec.holdout
+        else "Lower splits.outer"
+    )
+    for number, split in outer.items():
+        _require_a_pair(cohort, split.test, f"The test rows of {label(number)}", remedy)
 
     training = []
-    for split, rows in [*((split, train) for split, (train, _) in outer.items()), (ALL_ROWS, everyone)]:
-        order, inner = _shuffled_groups(cohort, rows, seed_for(study.seed, split, "inner")), []
-        for i, (train, valid) in enumerate(_deal(cohort, rows, order, spec.inner)):
-            _require_a_pair(
-                cohort, valid, f"The rows of inner fold {i} of {label(split)}", "Lower splits.inner"
-            )
-            inner.append(Fold(split, train, valid, seed_for(study.seed, split, i)))
-        training.append(TrainingSet(tuple(inner), Fold(split, rows, None, seed_for(study.seed, split))))
-    return Splits(training, {split: test for split, (_, test) in outer.items()})
+    remedy = "Change splits.inner_holdout" if spec.inner_holdout else "Lower splits.inner"
+    for number, split in (outer | {ALL_ROWS: _Split(everyone, everyone[:0], (study.seed, ALL_ROWS))}).items():
+        inner = []
+        for i, (train, valid) in enumerate(_inner(spec, cohort, split)):
+            _require_a_pair(cohort, valid, f"The rows of inner fold {i} of {label(number)}", remedy)
+            _require_a_pair(cohort, train, f"The training rows of inner fold {i} of {label(number)}", remedy)
+            inner.append(Fold(number, train, valid, seed_for(study.seed, number, i)))
+        training.append(
+            TrainingSet(tuple(inner), Fold(number, split.train, None, seed_for(study.seed, number)))
+        )
+    return Splits(training, {number: split.test for number, split in outer.items()})
 
 
-def _shuffled_groups(cohort: Cohort, rows: np.ndarray, seed: int) -> pd.DataFrame:
-    """The events and size of each group among `rows`, in random order."""
-    table = pd.DataFrame({"group": cohort.group[rows], "events": cohort.event[rows], "size": 1})
-    return table.groupby("group", sort=False).sum().sample(frac=1, random_state=seed)
+@dataclass(frozen=True)
+class _Split:
+    """seed: what the inner folds are drawn from."""
+
+    train: np.ndarray
+    test: np.ndarray
+    seed: tuple[int, int]
 
 
-def _deal(cohort: Cohort, rows: np.ndarray, groups: pd.DataFrame, folds: int) -> Iterator[Pair]:
-    """Stratified folds of whole groups: the largest first, each to the fold that is shortest of its kind."""
-    groups = groups.sort_values(["events", "size"], ascending=False, kind="stable")
-    events, sizes, fold_of = [0] * folds, [0] * folds, {}
-    for group, its_events, size in groups.itertuples():
-        fold_of[group] = fold = min(range(folds), key=lambda k: (events[k] if its_events else 0, sizes[k]))
-        events[fold] += its_events
-        sizes[fold] += size
-    assigned = np.array([fold_of[group] for group in cohort.group[rows]])
-    return ((rows[assigned != fold], rows[assigned == fold]) for fold in range(folds))
+def _drawn(study: Study, cohort: Cohort, repeats: int = 0) -> Iterator[_Split]:
+    spec, everyone, numbers = study.splits, np.arange(len(cohort)), count()
+    for repeat in range(repeats or spec.repeats):
+        groups = Shuffled(cohort, everyone, seed_for(study.seed, repeat))
+        for pair in [groups.hold_out(spec.holdout)] if spec.holdout else groups.deal(spec.outer):
+            yield _Split(*pair, (study.seed, next(numbers)))
 
 
-def _hold_out(cohort: Cohort, groups: pd.DataFrame, share: float) -> Pair:
-    """That share of the rows in groups with events, and of those in groups without."""
-    sizes = groups["size"].groupby(groups["events"] > 0)
-    held = sizes.cumsum() - groups["size"] / 2 <= share * sizes.transform("sum")
-    is_test = np.isin(cohort.group, groups.index[held])
-    return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+def _inner(spec: SplitsSpec, cohort: Cohort, split: _Split) -> Iterator[Pair]:
+    if not spec.inner_holdout:
+        return Shuffled(cohort, split.train, seed_for(*split.seed, "inner")).deal(spec.inner)
+    seeds = (seed_for(*split.seed, "inner", i) for i in range(spec.inner))
+    return (Shuffled(cohort, split.train, seed).hold_out(spec.inner_holdout) for seed in seeds)
+
+
+def _balanced(study: Study, cohort: Cohort, columns: pd.DataFrame) -> list[_Split]:
+    """Of many hold-outs, those whose test rows and first inner training and validation rows differ least."""
+    spec, imbalance = study.splits, Imbalance(cohort, columns)
+    limits.require_at_most("shuffles", spec.shuffles, "splits.shuffles", "Lower it")
+
+    def of(split: _Split) -> float:
+        return imbalance.of([split.test, *next(_inner(spec, cohort, split))])
+
+    return nsmallest(spec.repeats, _drawn(study, cohort, spec.shuffles), key=of)
 
 
 def _require_a_pair(cohort: Cohort, rows: np.ndarray, what: str, remedy: str) -> None:
@@ -101,7 +114,7 @@ def _require_a_pair(cohort: Cohort, rows: np.ndarray, what: str, remedy: str) ->
     first = np.full(strata.max(initial=0) + 1, np.inf)
     np.minimum.at(first, strata[event], time[event])
     if not ((time > first[strata]) | ((time == first[strata]) & ~event)).any():
-        groups = cohort.group.max() + 1
+        groups = len(np.unique(cohort.group))
         raise UserError(
             f"{what} ({len(rows)} rows, {event.sum()} events) hold no event that another row outlives, so C "
             f"cannot be computed on them. {remedy}, or find more data: the cohort has {cohort.event.sum()} "

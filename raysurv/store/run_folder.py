@@ -59,7 +59,7 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
     except OSError as error:
         raise UserError(f"{out}: cannot write a run here ({error.strerror}). Choose another --out.") from None
     with lock:
-        identity = study.model_dump(mode="json", exclude={"resources": True, "cohort": {"root"}})
+        identity = _identity(study)
         change = _change(run.record, identity, hashes) if _is_run(run) else None
         if change and not overwrite and _holds_results(run):
             raise UserError(f"{out} holds a run of a different study: {change}. {_REMEDY}")
@@ -84,6 +84,11 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
         yield run
 
 
+def _identity(study: Study) -> dict[str, Any]:
+    """All of a study that its results depend on."""
+    return study.model_dump(mode="json", exclude={"resources": True, "cohort": {"root"}})
+
+
 def _is_run(run: RunFolder) -> bool:
     try:
         return {"format_version", "input_hashes"} <= set(run.record)
@@ -98,7 +103,9 @@ def _holds_results(run: RunFolder) -> bool:
 def _change(record: dict[str, Any], identity: dict[str, Any], hashes: Mapping[str, str]) -> str | None:
     if record["format_version"] > FORMAT_VERSION:
         return "a later version of raysurv wrote it"
-    if difference := _difference(record["study"], identity, "study"):
+    # Keys that were added since the run began take their defaults.
+    began = record["study"] and _identity(Study.model_validate(record["study"]))
+    if difference := _difference(began, identity, "study"):
         return difference
     changed = [name for name, value in hashes.items() if record["input_hashes"].get(name) != value]
     return f"the content of {some(changed)} has changed" if changed else None

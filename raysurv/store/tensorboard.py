@@ -67,7 +67,11 @@ class Board:
         self._write(run, self._points(run, split, curve, "", 1))
 
     def _points(self, run: str, split: int, curve: Curve, metric: str, sign: int) -> list[Event]:
-        series = {"training_loss": curve.losses, metric: [sign * score for score in curve.scores]}
+        series = {
+            "training_loss": curve.losses,
+            metric: [sign * score for score in curve.concordances or curve.scores],
+        }
+        series["selection_score"] = curve.scores if curve.concordances else []
         events = [
             _scalars(epoch, {f"{tag}/{label(split)}": values[i] for tag, values in series.items() if values})
             for i, epoch in enumerate(curve.epochs)

@@ -1,6 +1,7 @@
 """Reads a study file, applies `--set`, and words its mistakes."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -52,6 +53,10 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
     except ValidationError as error:
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         raise UserError(f"{path}: {_explain(first)}") from None
+    if str(folder := path.parent.resolve()) not in sys.path and any(
+        {":", "."} & {*m.model} for m in study.models
+    ):
+        sys.path.append(str(folder))  # for the user's own models
     root = study.cohort.root
     root = root if "://" in root else str((path.parent / Path(root).expanduser()).resolve())
     return study.model_copy(update={"cohort": study.cohort.model_copy(update={"root": root})})

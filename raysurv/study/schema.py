@@ -47,6 +47,13 @@ class LayerSpec(Section):
     samples: Literal["rows", "columns"] | None = None
 
 
+class Annotation(Section):
+    file: str
+    id: str | None = None
+    island: str | None = None
+    gene: str | None = None
+
+
 class CohortSpec(Section):
     root: str = "."
     clinical: Names = Field(min_length=1)
@@ -59,6 +66,8 @@ class CohortSpec(Section):
     omics: dict[Label, Annotated[LayerSpec, _bare_value_is("file")]] = {}
     gene_sets: str | None = None
     id_map: str | None = None
+    annotation: Annotated[Annotation, _bare_value_is("file")] | None = None
+    complete: bool = False
     where: dict[str, Names] = {}
     samples: Literal["one", "tumours", "all"] = "one"
     patient: str | None = None
@@ -78,15 +87,24 @@ class CohortSpec(Section):
 class SplitsSpec(Section):
     outer: int = Field(default=5, ge=2)
     repeats: PositiveInt = 1
-    inner: int = Field(default=3, ge=2)
+    inner: PositiveInt = 3
     holdout: float | None = Field(default=None, gt=0, lt=1)
     file: str | None = None
     group: str | None = None
+    inner_holdout: float | None = Field(default=None, gt=0, lt=1)
+    balance: Names | None = None
+    shuffles: PositiveInt = 1000
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
         if self.holdout and self.file:
             raise ValueError("give either holdout or file, not both")
+        if self.inner == 1 and not self.inner_holdout:
+            raise ValueError("inner must be 2 or more, unless inner_holdout gives the share to validate on")
+        if self.balance is not None and not self.holdout:
+            raise ValueError("balance chooses among hold-outs, so give holdout too")
+        if self.balance is not None and self.shuffles < self.repeats:
+            raise ValueError("shuffles must be at least repeats, which is how many of them are kept")
         return self
 
 
@@ -106,6 +124,7 @@ class SearchSpec(Section):
     trials: PositiveInt = 64
     pretrain_trials: PositiveInt = 8
     encoders: PositiveInt = 1
+    max_epochs: PositiveInt | None = None
 
 
 class Resources(Section):
@@ -118,6 +137,7 @@ class Study(Section):
     cohort: CohortSpec
     splits: SplitsSpec = SplitsSpec()
     models: Annotated[list[Annotated[ModelSpec, _bare_value_is("model")]], BeforeValidator(_listed)] = []
+    space: dict[str, Any] = {}
     search: SearchSpec = SearchSpec()
     best: bool = True
     resources: Resources = Resources()

@@ -1,6 +1,6 @@
 """The values that a parameter may take in a search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import floor, inf, isfinite, prod
 from typing import Any, Literal, get_args
 
@@ -53,6 +53,12 @@ Space = dict[str, Dimension]
 def size(space: Space) -> float:
     """The number of points in a space; infinite if it holds a range."""
     return prod(len(values.values) if isinstance(values, Choice) else inf for values in space.values())
+
+
+def capped(values: Dimension, most: int) -> Dimension:
+    if isinstance(values, Choice):
+        return Choice(*(min(value, most) for value in values.values))
+    return Choice(most) if most <= values.low else replace(values, high=min(values.high, most))
 
 
 def dimension(written: Any) -> Dimension:

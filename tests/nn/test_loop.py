@@ -6,8 +6,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sksurv.metrics import concordance_index_censored
 
-from raysurv.models.deepsurv import DeepSurv
-from raysurv.models.ewas import Ewas
+from raysurv.models.networks.deepsurv import DeepSurv
+from raysurv.models.networks.ewas import Ewas
 from raysurv.nn.batches import Feed
 from raysurv.nn.layers import Dropout
 from raysurv.nn.loop import Member, Pack

@@ -3,7 +3,7 @@ from math import nan
 import numpy as np
 import pytest
 
-from raysurv.models.deepsurv import DeepSurv
+from raysurv.models.networks.deepsurv import DeepSurv
 from raysurv.nn.loop import Curve
 from raysurv.search.ladder import Ladder
 from raysurv.search.samplers import brackets

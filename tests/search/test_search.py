@@ -13,7 +13,7 @@ from sksurv.util import Surv
 from studies import AUTOSURV, DEEPSURV, EWAS, folds_table, plan_for, scrambled, simulate
 
 from raysurv.features.clusters import WardMeans
-from raysurv.models.pathway_vae import PathwayVae
+from raysurv.models.networks.pathway_vae import PathwayVae
 
 EACH_MODEL = pytest.mark.parametrize("model", [DEEPSURV, AUTOSURV, EWAS], ids=lambda entry: entry["model"])
 

@@ -3,24 +3,24 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 from torch import Tensor, nn
 
-from raysurv.errors import UserError
 from raysurv.features.clusters import WardMeans
 from raysurv.features.filters import MostVariable
 from raysurv.features.scalers import BetaValues
 from raysurv.features.step import FeaturePlan, Step
 from raysurv.models.base import Inputs, Stage
 from raysurv.models.neural import NeuralModel, NeuralStage
-from raysurv.models.parameters import BatchSize, Count, Probability, Rate
 from raysurv.nn.batches import Batch
 from raysurv.nn.layers import BatchNorm, Dropout, Linear, Risk
-from raysurv.nn.network import Network, RiskNetwork
-from raysurv.nn.reconstruction import squared_error
+from raysurv.nn.network import Network, Reconstruction, RiskNetwork
+from raysurv.nn.optim import Kind
+from raysurv.nn.reconstruction import MeanSquaredError
 from raysurv.nn.rows import CLINICAL, JOINT
 from raysurv.nn.stack import Sizes, Stack
+from raysurv.parameters import BatchSize, Count, Probability, Rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Autoencoding(NeuralStage):
     widths: tuple[int, ...] = ()
     epochs: Count = 150
     batch_size: BatchSize = 32
-    optimizer: Literal["adam", "sgd"] = "sgd"
+    optimizer: Kind = "sgd"
     lr: Rate = 0.1
 
     derived: ClassVar[tuple[str, ...]] = ("widths",)
@@ -45,6 +45,8 @@ class Autoencoding(NeuralStage):
 
 @dataclass(frozen=True, kw_only=True)
 class Ewas(NeuralModel):
+    """Ward clusters through sigmoid layers that autoencoders pretrain, then the Cox loss."""
+
     name: ClassVar[str] = "ewas"
 
     clusters: Count = 128
@@ -63,12 +65,14 @@ class Ewas(NeuralModel):
         return *(width for width in halves if width > self.embedding), self.embedding
 
     def paper_steps(self) -> tuple[Step, ...]:
-        return MostVariable(self.max_features), BetaValues()
+        return MostVariable(self.most_features()), BetaValues()
 
     def features(self, inputs: Inputs) -> FeaturePlan:
-        if not inputs.layers:
-            raise UserError("ewas needs an omics layer. Name one under cohort.omics and the model's omics.")
+        self.require_omics(inputs)
         return replace(super().features(inputs), joint=(WardMeans(self.clusters),))
+
+    def most_features(self) -> int:
+        return min(super().most_features(), WardMeans.MOST_FEATURES)
 
     def pretraining(self, inputs: Inputs) -> tuple[Stage, ...]:
         depths = range(1, len(self.widths) + 1) if self.pretrained else ()
@@ -104,7 +108,7 @@ class _Encoder(nn.ModuleList):
         return x
 
 
-class _Autoencoder(Network):
+class _Autoencoder(Reconstruction):
     """Layers are numbered from the outside in, so a deeper autoencoder inherits all of the last one's."""
 
     def __init__(self, widths: Sequence[int], stack: Stack) -> None:
@@ -113,18 +117,13 @@ class _Autoencoder(Network):
         self.encoder = _Encoder(widths, stack)
         self.decoder = nn.ModuleList(_Dense(stack, inner, outer) for outer, inner in pairwise(sizes))
         self.output = Linear(stack, sizes[0], features, start="glorot")
-        self.mask, self.features = stack.mask(features), stack.values(features).view(-1)
+        self.error = MeanSquaredError(stack, JOINT)
 
     def loss(self, batch: Batch, measure: bool) -> Tensor:
         x = self.encoder(batch)
         for layer in reversed(self.decoder):
             x = layer(x, batch)
-        return (
-            squared_error(self.output(x), batch.blocks[JOINT], batch.shares[JOINT], self.mask) / self.features
-        )
-
-    def score(self, batch: Batch) -> Tensor:
-        return -self.loss(batch, measure=True)
+        return self.error(self.output(x), batch)
 
 
 class _Survival(RiskNetwork):

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from raysurv.models.neural import NeuralStage
-from raysurv.models.parameters import Count, Penalty, Rate, Share
+from raysurv.models.pathways import gene_block, pathway_counts, pathway_linear
 from raysurv.nn.batches import Batch
 from raysurv.nn.layers import BatchNorm, Joined, Linear
 from raysurv.nn.network import Network
 from raysurv.nn.reconstruction import cross_entropy, row_mean
 from raysurv.nn.rows import CLINICAL, Layout, Rows
-from raysurv.nn.sparse import SparseLinear
 from raysurv.nn.stack import Sizes, Stack, Weights
+from raysurv.parameters import Count, Penalty, Rate, Share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class PathwayVae(NeuralStage):
 
     @classmethod
     def network(cls, settings: Sequence[Self], stack: Stack) -> Network:
-        return _Vaes(settings, stack)
+        return Vaes(settings, stack)
 
     def encode(self, weights: Weights, rows: Rows, device: str) -> Rows:
         means = self.infer(weights, rows, device, lambda vaes, batch: [e(batch) for e in vaes.encoders])
@@ -69,12 +69,7 @@ class _PathwayLayer(nn.Module):
 
     def __init__(self, stack: Stack, inputs: Sizes, outputs: Sizes, *, to_genes: bool) -> None:
         super().__init__()
-        edges = [layout.pathways.edges for layout in stack.layouts if layout.pathways]
-        self.linear: nn.Module
-        if edges:
-            self.linear = SparseLinear(stack, inputs, outputs, [e[::-1] if to_genes else e for e in edges])
-        else:
-            self.linear = Linear(stack, inputs, outputs, bias=False)
+        self.linear = pathway_linear(stack, inputs, outputs, to_genes=to_genes)
         self.norm = BatchNorm(stack, outputs)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
@@ -86,13 +81,9 @@ class Encoder(nn.Module):
 
     def __init__(self, blocks: list[str], settings: Sequence[PathwayVae], stack: Stack) -> None:
         super().__init__()
-        first = stack.layouts[0]
-        self.blocks = blocks
-        self.genes = first.pathways.block if first.pathways else first.omics[0]
+        self.blocks, self.genes = blocks, gene_block(stack)
         self.latent = [member.latent for member in settings]
-        pathways = [
-            x.pathways.count if x.pathways else m.width for x, m in zip(stack.layouts, settings, strict=True)
-        ]
+        pathways = pathway_counts(stack, [member.width for member in settings])
         self.sizes = [pathways if block == self.genes else stack.widths(block) for block in blocks]
         if self.genes in blocks:
             self.pathways = _PathwayLayer(stack, stack.widths(self.genes), pathways, to_genes=False)
@@ -129,7 +120,7 @@ class _Decoder(nn.Module):
         )
 
 
-class _Vaes(Network):
+class Vaes(Network):
     """One VAE for each group of blocks. They share no weight, so their summed loss trains each by itself."""
 
     def __init__(self, settings: Sequence[PathwayVae], stack: Stack) -> None:
@@ -149,10 +140,11 @@ class _Vaes(Network):
             self.parts.append((encoder, log_variance, decoders, stack.site()))
 
     def loss(self, batch: Batch, measure: bool) -> Tensor:
-        kl_weight = self.stack.values([member.kl_weight(self.stack.epoch) for member in self.settings]).view(
-            -1
-        )
-        losses = []
+        return self.loss_and_means(batch, measure)[0]
+
+    def loss_and_means(self, batch: Batch, measure: bool) -> tuple[Tensor, list[Tensor]]:
+        kl_weight = self.stack.values([m.kl_weight(self.stack.epoch) for m in self.settings]).view(-1)
+        losses, means = [], []
         for encoder, log_variance_of, decoders, site in self.parts:
             hidden = encoder.hidden(batch)
             mean, log_variance = encoder.mean(hidden), log_variance_of(hidden)
@@ -161,7 +153,8 @@ class _Vaes(Network):
             divergence = 0.5 * (mean * mean + deviation * deviation - log_variance - 1)  # zero for padding
             shares = torch.stack([batch.shares[block] for block in encoder.blocks]).amax(0)
             losses += [kl_weight * row_mean(divergence, shares), *(d(code, batch, measure) for d in decoders)]
-        return torch.stack(losses).sum(0)
+            means.append(mean)
+        return torch.stack(losses).sum(0), means
 
     def score(self, batch: Batch) -> Tensor:
         """Minus the reconstruction loss from μ."""

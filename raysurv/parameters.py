@@ -27,3 +27,12 @@ BatchSize = Annotated[
         "must be 2 or more, or null for all rows: the Cox loss and batch norm compare the rows of a batch",
     ),
 ]
+
+_POSITIVE = Rule(lambda value: value is None or 0 < value < float("inf"), "must be above 0, or null")
+OptionalCount = Annotated[int | None, _POSITIVE]
+OptionalAmount = Annotated[float | None, _POSITIVE]
+Odd = Annotated[int, Rule(lambda value: value >= 1 and value % 2 == 1, "must be an odd number")]
+Blend = Annotated[float, Rule(lambda value: 0 <= value <= 1, "must be from 0 to 1")]
+OptionalShare = Annotated[
+    float | None, Rule(lambda value: value is None or 0 < value <= 1, "must be above 0 and at most 1")
+]

@@ -1,0 +1,1 @@
+"""The classical models that the papers compare with."""

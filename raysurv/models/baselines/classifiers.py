@@ -1,0 +1,100 @@
+"""The scikit-learn classifiers that the MDCADON paper compares with."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from raysurv.models.estimated import Estimated
+from raysurv.models.targets import Classifier
+from raysurv.nn.rows import Rows
+from raysurv.nn.stack import Weights
+from raysurv.parameters import Count, OptionalShare, Rate
+from raysurv.stats.horizon import labels
+from raysurv.stats.trees import forest_arrays, forest_mean
+from raysurv.study.space import Choice, Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Labelled(Classifier, Estimated):
+    def labelled(self, train: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the classes of the rows that have a label."""
+        positive, known = labels(train.time, train.event, self.learn(train)["horizon"])
+        return train.joined()[known], positive[known]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Knn(_Labelled):
+    """The share of the nearest training patients who had an event by the horizon."""
+
+    name: ClassVar[str] = "knn"
+    space: ClassVar[Space] = {"neighbours": Choice(9, 19, 37, 75)}
+
+    neighbours: Count = 37
+
+    def estimate(self, train: Rows, seed: int) -> Weights:
+        return dict(zip(("rows", "classes"), self.labelled(train), strict=True))
+
+    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
+        from sklearn.neighbors import KNeighborsClassifier
+
+        knn = KNeighborsClassifier(min(self.neighbours, len(weights["rows"]) // 2), algorithm="brute")
+        return knn.fit(weights["rows"].astype(np.float64), weights["classes"]).predict_proba(
+            rows.joined().astype(np.float64)
+        )[:, 1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Svm(_Labelled):
+    """A support vector classifier with a Gaussian kernel. Its risk is the sigmoid of twice its margin."""
+
+    name: ClassVar[str] = "svm"
+    space: ClassVar[Space] = {"cost": Choice(0.3, 1.0, 3.0), "gamma": Choice(0.3, 1.0)}
+
+    cost: Rate = 1.0
+    gamma: Rate = 1.0  # × 1 / the features' summed variance
+
+    def estimate(self, train: Rows, seed: int) -> Weights:
+        from sklearn.svm import SVC
+
+        x, classes = self.labelled(train)
+        gamma = self.gamma / (float(x.var(0).sum()) or 1)
+        svm = SVC(C=self.cost, gamma=gamma).fit(x, classes)
+        return {
+            "rows": x[svm.support_],
+            "dual": svm.dual_coef_[0],
+            "intercept": svm.intercept_,
+            "gamma": np.array([gamma]),
+        }
+
+    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
+        from sklearn.metrics.pairwise import rbf_kernel
+
+        kernel = rbf_kernel(rows.joined().astype(np.float64), weights["rows"], weights["gamma"][0])
+        return 0.5 + 0.5 * np.tanh(kernel @ weights["dual"] + weights["intercept"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomForest(_Labelled):
+    """A random forest that classifies at a horizon."""
+
+    name: ClassVar[str] = "random_forest"
+    space: ClassVar[Space] = {"min_leaf": Choice(1, 5, 15)}
+
+    trees: Count = 200
+    min_leaf: Count = 5
+    feature_share: OptionalShare = None  # tried at each split; None: the root of their number
+
+    def estimate(self, train: Rows, seed: int) -> Weights:
+        from sklearn.ensemble import RandomForestClassifier
+
+        forest = RandomForestClassifier(
+            self.trees,
+            min_samples_leaf=self.min_leaf,
+            max_features=self.feature_share or "sqrt",
+            random_state=seed,
+        )
+        return forest_arrays(forest.fit(*self.labelled(train)).estimators_)
+
+    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
+        return forest_mean(weights, rows.joined())

@@ -1,0 +1,46 @@
+"""The Cox model with a ridge penalty, which is what lets it take more features than patients."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from raysurv.models.estimated import Linear
+from raysurv.models.preparation import OmicsModel
+from raysurv.nn.cox import Ties
+from raysurv.nn.rows import CLINICAL, Rows
+from raysurv.nn.stack import Weights
+from raysurv.parameters import Rate
+from raysurv.stats.axes import principal_axes
+from raysurv.stats.cox import CoxRegression
+from raysurv.study.space import Choice, Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoxPh(Linear, OmicsModel):
+    """A ridge Cox model, with a light penalty of their own on the covariates."""
+
+    name: ClassVar[str] = "coxph"
+    space: ClassVar[Space] = {"l2": Choice(10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4)}
+
+    l2: Rate = 1e3
+    clinical_l2: Rate = 5.0
+    ties: Ties = "efron"
+
+    def estimate(self, train: Rows, seed: int) -> Weights:
+        (weights,) = self.estimate_all([self], train, seed)
+        return weights
+
+    @classmethod
+    def estimate_all(cls, settings: Sequence[Self], train: Rows, seed: int) -> Iterable[Weights]:
+        """A ridge solution lies in the span of the rows, so wide omics is first turned onto its principal axes."""
+        x = train.joined()
+        omics, clinical = np.hsplit(x, [x.shape[1] - len(train.blocks.get(CLINICAL, ()))])
+        axes = principal_axes(omics, len(x)) if omics.shape[1] > len(x) else np.eye(omics.shape[1])
+        columns = np.hstack([omics @ axes, clinical]).T[None]
+        for model in settings:
+            penalty = np.repeat([model.l2, model.clinical_l2], [axes.shape[1], clinical.shape[1]])
+            fitted = CoxRegression(train.time, train.event, train.strata, model.ties).fit(columns, penalty)
+            turned, plain = np.split(fitted.coefficients[0], [axes.shape[1]])
+            yield {"coefficients": np.concatenate([axes @ turned, plain])}

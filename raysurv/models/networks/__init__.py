@@ -1,0 +1,1 @@
+"""The papers' neural models, each on the stacked engine."""

@@ -1,0 +1,1 @@
+"""Classical statistics that feature steps, models and reports share."""
