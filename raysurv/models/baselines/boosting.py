@@ -96,7 +96,9 @@ class Boosted(OmicsModel):
         return self._risk(booster_of(weights), np.ascontiguousarray(rows.joined()), 0)
 
     def _risk(self, booster: "Booster", x: np.ndarray, trees: int) -> np.ndarray:
-        return self.from_margin(booster.inplace_predict(x, (0, trees), "margin").astype(np.float64))
+        return self.from_margin(
+            booster.inplace_predict(x, iteration_range=(0, trees), predict_type="margin").astype(np.float64)
+        )
 
 
 def booster_of(weights: Weights) -> "Booster":

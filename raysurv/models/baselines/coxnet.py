@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from math import ceil, log10
+from math import ceil, floor, log10
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,9 +14,10 @@ from raysurv.models.preparation import OmicsModel
 from raysurv.nn.rows import CLINICAL, Rows
 from raysurv.nn.stack import Weights
 from raysurv.parameters import Rate, Share
+from raysurv.stats.cox import CoxRegression
 from raysurv.study.space import Choice, Range, Space
 
-_TOP, _PER_DECADE = 1, 12  # every path starts at 10^_TOP and has the same steps, wherever it ends
+_PER_DECADE = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class Coxnet(Linear, OmicsModel):
     """An elastic-net Cox model, with the covariates lightly penalised."""
 
     name: ClassVar[str] = "coxnet"
-    space: ClassVar[Space] = {"alpha": Choice(*Range(10**-1.5, 1.0, "log", points=19).grid())}
+    space: ClassVar[Space] = {"alpha": Choice(*Range(0.0316, 1.0, "log", points=19).grid())}
 
     alpha: Rate = 0.2
     l1_ratio: Share = 0.5
@@ -42,27 +43,30 @@ class Coxnet(Linear, OmicsModel):
             if (model.l1_ratio, model.clinical_penalty) not in paths:
                 paths[model.l1_ratio, model.clinical_penalty] = model._path(train)
         for model in settings:
-            path = paths[model.l1_ratio, model.clinical_penalty]
-            step, beyond = divmod(min(model._place, len(path) - 1), 1)
-            yield {"coefficients": (1 - beyond) * path[int(step)] + beyond * path[ceil(step + beyond)]}
+            first, path = paths[model.l1_ratio, model.clinical_penalty]
+            place = np.clip(_step(model.alpha) - first, 0, len(path) - 1)
+            yield {"coefficients": (1 - place % 1) * path[floor(place)] + place % 1 * path[ceil(place)]}
 
-    @property
-    def _place(self) -> float:
-        return max(0.0, round(_PER_DECADE * (_TOP - log10(self.alpha)), 2))
-
-    def _path(self, train: Rows) -> np.ndarray:
-        """(steps, features) down to this alpha, or as far as the solver can go."""
+    def _path(self, train: Rows) -> tuple[int, np.ndarray]:
+        """The step at which nothing has entered yet, and (steps, features) from there down to this alpha."""
         from sksurv.linear_model import CoxnetSurvivalAnalysis
 
         x, outcome = train.joined().astype(np.float64), survival_outcome(train)
         penalty = np.ones(x.shape[1])
         penalty[x.shape[1] - len(train.blocks.get(CLINICAL, ())) :] = self.clinical_penalty
-        for steps in range(ceil(self._place) + 1, 0, -1):
-            alphas = 10 ** (_TOP - np.arange(steps) / _PER_DECADE)
+        slopes = np.abs(CoxRegression(train.time, train.event, ties="breslow").residuals() @ x) / len(x)
+        first = floor(_step((slopes * penalty.mean() / penalty).max() / self.l1_ratio + 1e-9))
+        for last in range(ceil(_step(self.alpha)), first, -1):
+            alphas = 10 ** (-np.arange(first, last + 1) / _PER_DECADE)
             net = CoxnetSurvivalAnalysis(
-                alphas=alphas, l1_ratio=self.l1_ratio, penalty_factor=penalty, tol=1e-5
+                alphas=alphas, l1_ratio=self.l1_ratio, penalty_factor=penalty, tol=1e-6
             )
-            # It warns if no feature has entered yet, and raises once a small penalty lets the risks overflow.
+            # It raises once a small penalty lets the risks overflow; the path then ends before that.
             with warnings.catch_warnings(action="ignore"), suppress(ArithmeticError):
-                return net.fit(x, outcome).coef_.T
-        return np.full((1, x.shape[1]), np.nan)
+                return first, net.fit(x, outcome).coef_.T
+        return first, np.zeros((1, x.shape[1]))
+
+
+def _step(alpha: float) -> float:
+    """Every path takes the same steps, so that no member's result depends on which others share it."""
+    return round(-_PER_DECADE * log10(alpha), 2)

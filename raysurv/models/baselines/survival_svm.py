@@ -33,6 +33,5 @@ class SurvivalSvm(Linear, OmicsModel):
         )
         positive = replace(train, time=train.time + 1)  # it refuses a time of 0, and uses only their order
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopped by rounding
-            return {
-                "coefficients": svm.fit(train.joined().astype(np.float64), survival_outcome(positive)).coef_
-            }
+            svm.fit(train.joined().astype(np.float64), survival_outcome(positive))
+        return {"coefficients": -svm.coef_}  # its coefficients rank by time
