@@ -87,6 +87,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 def _start_local(home: Path) -> None:
     import ray
+    from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # read on import, which may have come first
     # A head asks the cloud metadata addresses where it is, unless its home holds this file.
@@ -95,7 +96,7 @@ def _start_local(home: Path) -> None:
     token.parent.mkdir(0o700)
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
-    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # it may hold an earlier run's token
+    AuthenticationTokenLoader.instance().reset_cache()  # it may hold an earlier run's token
     no_idle_workers = {"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}
     with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()} | no_idle_workers):
         ray.init(

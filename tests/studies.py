@@ -1,6 +1,10 @@
 """Small cohorts and studies for the tests."""
 
+import shlex
+import sys
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -10,7 +14,8 @@ import yaml
 from raysurv.plan import make_plan
 from raysurv.study.load import load_study
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data")
 
 DEEPSURV = {"model": "deepsurv", "space": {"epochs": 18, "layers": [1, 2]}}
@@ -66,6 +71,26 @@ def write_study(folder, tables=None, *, cohort=None, models=(DEEPSURV,), **secti
     study |= {"splits": {"outer": 2, "inner": 2}, "search": {"trials": 4, "pretrain_trials": 3}} | sections
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return folder / "study.yaml"
+
+
+def documented(page, language):
+    """The first block of code in that language on a page of the docs."""
+    return (ROOT / "docs" / page).read_text().split(f"```{language}\n")[1].split("```")[0]
+
+
+def short_run(job):
+    """The overrides that a job's opening comment gives."""
+    lines = (ROOT / "jobs" / f"{job}.yaml").read_text().splitlines()
+    return shlex.split(" ".join(line[1:] for line in lines if line.startswith("#   --set")))[1::2]
+
+
+@cache
+def own_model():
+    """Makes the docs' example importable as own_model, for as long as the folder that is returned lives."""
+    folder = TemporaryDirectory()
+    Path(folder.name, "own_model.py").write_text(documented("own-model.md", "python"))
+    sys.path.append(folder.name)
+    return folder
 
 
 def plan_for(folder, tables=None, **changes):

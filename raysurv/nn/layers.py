@@ -85,10 +85,10 @@ class BatchNorm(Layer):
     """`torch.nn.BatchNorm1d` for each member, over its real rows only."""
 
     EPS = 1e-5
-    MOMENTUM = 0.1
 
-    def __init__(self, stack: Stack, units: Sizes) -> None:
+    def __init__(self, stack: Stack, units: Sizes, momentum: float = 0.1) -> None:
         super().__init__(stack)
+        self.momentum = momentum
         self.weight = self.constant("weight", units, value=1)
         self.bias = self.constant("bias", units, value=0)
         self.running_mean = self.constant("running_mean", units, value=0, trained=False)
@@ -113,8 +113,8 @@ class BatchNorm(Layer):
             mean = (x * real).sum(2) / count
             var = ((x - mean.unsqueeze(2)) * real).square().sum(2) / count
             y = self._normalise(x, mean, var)
-        self.running_mean.lerp_(mean.detach(), self.MOMENTUM)
-        self.running_var.lerp_(var.detach() * (count / (count - 1)), self.MOMENTUM)
+        self.running_mean.lerp_(mean.detach(), self.momentum)
+        self.running_var.lerp_(var.detach() * (count / (count - 1)), self.momentum)
         return y
 
     def _normalise(self, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:

@@ -116,12 +116,13 @@ def train(
 
     def look(epoch: int, loss: Tensor) -> None:
         scores, concordances = [], []
-        if valid is not None:
-            with torch.no_grad():
-                scores = network.eval().score(valid).tolist()
+        with torch.no_grad():
+            network.eval().settle(feed.whole)
+            if valid is not None:
+                scores = network.score(valid).tolist()
                 if criterion:
                     concordances, scores = scores, criterion(network(valid), valid).tolist()
-            network.train()
+        network.train()
         for i, (outcome, value) in enumerate(zip(outcomes, loss.tolist(), strict=True)):
             curve = outcome.curve
             kept = epoch == pack.stop

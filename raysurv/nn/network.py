@@ -21,6 +21,9 @@ class Network(nn.Module, ABC):
     def after_step(self, batch: Batch) -> None:
         """Changes the weights by other means than a gradient."""
 
+    def settle(self, training: Batch) -> None:
+        """Given all training rows, in evaluation mode, before the network is scored or kept."""
+
 
 class Reconstruction(Network):
     """A network that is scored by its own loss."""

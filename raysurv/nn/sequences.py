@@ -28,16 +28,14 @@ class Convolution(Linear):
 
 
 class Positions(Layer):
-    """A learned offset for each channel at each place, by which a convolution can tell features apart."""
+    """A learned gain for each channel at each place, by which a convolution can tell features apart."""
 
     def __init__(self, stack: Stack, channels: int, length: int) -> None:
         super().__init__(stack)
-        self.offset = self.uniform(
-            "offset", stack.same(channels), stack.same(length), bounds=[1.0] * len(stack)
-        )
+        self.gain = self.uniform("gain", stack.same(channels), stack.same(length), bounds=[2.0] * len(stack))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.offset.unsqueeze(2)
+        return x * self.gain.unsqueeze(2)
 
 
 class SequenceDropout(Dropout):

@@ -92,6 +92,9 @@ class Plain(nn.Module):
     def after_step(self, blocks, rows, fresh_noise, step):
         pass
 
+    def settle(self, blocks):
+        pass
+
     def _named(self, of):
         return {
             name: of(t)[at].reshape(self.weights[name].shape).numpy() for name, (t, at) in self.pairs.items()
@@ -143,3 +146,4 @@ def train(model, settings, blocks, rows, seed, noise_at=lambda step: None, **opt
             optimizer.step()
             model.after_step(own, batch, partial(noise_at, step), step)
             step += 1
+    model.settle(blocks)

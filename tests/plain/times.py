@@ -65,22 +65,30 @@ class _Sequence(Plain):
 class DeepOmicsSurv(_Sequence):
     def __init__(self, weights, settings, layout):
         super().__init__(weights, settings, layout)
-        self.blocks, self.offset = self.convolutions(), nn.Parameter()
-        self.adopt("positions.offset", self.offset, weights["positions.offset"].shape)
+        self.blocks, self.gain = self.convolutions(), nn.Parameter()
+        self.adopt("positions.gain", self.gain, weights["positions.gain"].shape)
         self.attention = attention = nn.MultiheadAttention(settings.filters, settings.heads, batch_first=True)
         self.adopt("attention.inward.weight", attention.in_proj_weight)
         self.adopt("attention.inward.bias", attention.in_proj_bias)
         self.adopt("attention.outward.weight", attention.out_proj.weight)
         self.adopt("attention.outward.bias", attention.out_proj.bias)
+        self.pooled = self.norm("pooled")
         self.dense = [
             (self.linear(f"dense.{i}.linear"), self.norm(f"dense.{i}.norm")) for i in range(settings.layers)
         ]
         self.output = self.linear("output")
 
+    @torch.no_grad()
+    def settle(self, blocks):
+        self.eval()
+        for norm in (self.pooled, *(norm for _, norm in self.dense)):
+            norm.train().momentum = 1
+        self(blocks, None)
+
     def time(self, x, noise):
         x, rate = x[:, None], self.settings.dropout
         for i, convolution in enumerate(self.blocks):
-            y = max_pool1d((convolution(x) if i else convolution(x) + self.offset).relu(), 2, ceil_mode=True)
+            y = max_pool1d((convolution(x) if i else convolution(x) * self.gain).relu(), 2, ceil_mode=True)
             y = (
                 self.drop(y.mT.flatten(0, 1), rate, noise).view(y.mT.shape).mT
                 if noise
@@ -88,7 +96,7 @@ class DeepOmicsSurv(_Sequence):
             )
             x = y + max_pool1d(x, 2, ceil_mode=True)
         x = x.mT
-        x = self.attention(x, x, x, need_weights=False)[0].mean(1)
+        x = self.pooled(self.attention(x, x, x, need_weights=False)[0].mean(1))
         for linear, norm in self.dense:
             x = self.drop(norm(linear(x).relu()), rate, noise)
         return self.output(x)

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from raysurv.models.estimated import Estimated
+from raysurv.models.preparation import Reduce
 from raysurv.models.targets import Classifier
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
@@ -30,6 +31,7 @@ class Knn(_Labelled):
     name: ClassVar[str] = "knn"
     space: ClassVar[Space] = {"neighbours": Choice(9, 19, 37, 75)}
 
+    reduce: Reduce = "univariate"  # among thousands of features, all patients are about equally far apart
     neighbours: Count = 37
 
     def estimate(self, train: Rows, seed: int) -> Weights:

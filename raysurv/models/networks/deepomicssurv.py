@@ -14,7 +14,7 @@ from raysurv.nn.layers import BatchNorm, Dropout, Linear
 from raysurv.nn.network import RiskNetwork
 from raysurv.nn.sequences import Convolution, PooledAttention, Positions, SequenceDropout, max_pool
 from raysurv.nn.stack import Sizes, Stack
-from raysurv.parameters import Count, Odd, Penalty, Rate
+from raysurv.parameters import Count, Odd, OptionalCount, Penalty, Rate
 from raysurv.study.space import Choice, Space
 
 
@@ -23,18 +23,19 @@ class DeepOmicsSurv(SequenceModel):
     """Convolutions and attention over the reduced features; it predicts a time."""
 
     name: ClassVar[str] = "deepomicssurv"
-    space: ClassVar[Space] = {"lr": Choice(1e-3, 3e-3, 1e-2), "l2": Choice(1e-3, 1e-2)}
+    space: ClassVar[Space] = {"lr": Choice(3e-3, 1e-2), "l2": Choice(3e-3, 2e-2), "kernel": Choice(5, 7)}
 
     select: Literal["c_index", "likelihood", "c_minus_mse"] = "c_minus_mse"
+    components: OptionalCount = 16
     convolutions: Count = 2
     filters: Count = 16
-    kernel: Odd = 3
+    kernel: Odd = 5
     positions: bool = True
     heads: Count = 2
     layers: Count = 2
     width: Count = 32
     lr: Rate = 3e-3
-    l2: Penalty = 1e-3
+    l2: Penalty = 1e-2
 
     def __post_init__(self) -> None:
         if self.filters % self.heads:
@@ -53,7 +54,7 @@ class DeepOmicsSurv(SequenceModel):
 class _Dense(nn.Module):
     def __init__(self, stack: Stack, inputs: Sizes, outputs: Sizes, dropout: Sequence[float]) -> None:
         super().__init__()
-        self.linear, self.norm = Linear(stack, inputs, outputs), BatchNorm(stack, outputs)
+        self.linear, self.norm = Linear(stack, inputs, outputs), BatchNorm(stack, outputs, momentum=1)
         self.dropout = Dropout(stack, dropout)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
@@ -71,16 +72,28 @@ class _Network(SequenceNetwork):
         self.positions = Positions(stack, shared.filters, self.length) if shared.positions else None
         self.dropout = nn.ModuleList(SequenceDropout(stack, rates) for _ in self.convolutions)
         self.attention = PooledAttention(stack, shared.filters, shared.heads)
+        self.pooled = BatchNorm(stack, stack.same(shared.filters), momentum=1)
         sizes = [stack.same(shared.filters), *[[member.width for member in settings]] * shared.layers]
         self.dense = nn.ModuleList(_Dense(stack, *pair, rates) for pair in pairwise(sizes))
         self.output = Linear(stack, sizes[-1], stack.same(1), start="zero")
+
+    def settle(self, training: Batch) -> None:
+        """Batch norm takes its statistics afresh from all training rows.
+
+        After pooling, patients differ far less than one step moves their mean, so a running average is stale.
+        """
+        for norm in self.modules():
+            if isinstance(norm, BatchNorm):
+                norm.train()
+        self(training)
+        self.eval()
 
     def time(self, features: Tensor, batch: Batch) -> Tensor:
         x = self.as_channel(features)
         for i, (convolution, dropout) in enumerate(zip(self.convolutions, self.dropout, strict=True)):
             y = convolution(x) if i or self.positions is None else self.positions(convolution(x))
             x = dropout(max_pool(y).relu()) + max_pool(x)
-        x = self.attention(x)
+        x = self.pooled(self.attention(x), batch.row_mask)
         for dense in self.dense:
             x = dense(x, batch)
         return self.output(x)
