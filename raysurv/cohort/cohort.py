@@ -45,7 +45,7 @@ class Cohort:
             event=self.event[rows],
             group=self.group[rows],
             strata=None if self.strata is None else self.strata[rows],
-            covariates=self.covariates.iloc[rows],
+            covariates=self.covariates.iloc[rows].reset_index(drop=True),
             layers={name: replace(layer, row=layer.row[rows]) for name, layer in self.layers.items()},
         )
 
