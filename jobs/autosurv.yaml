@@ -2,10 +2,10 @@
 #
 #   raysurv run jobs/autosurv.yaml --out RUN --set cohort.root=FOLDER
 #
-# For a short run, on values of any kind, add:
-#   --set space.preprocess=robust --set splits.inner=2
-#   --set 'search={sampler: sobol, trials: 9, pretrain_trials: 2, max_epochs: 200}'
-#   --set 'models.0.pretrain.lr=[0.005, 0.001]'
+# For a short run, on values of any kind and with the default spaces in place of the authors' grids, add:
+#   --set space.preprocess=robust --set splits.inner=3 --set 'search={trials: 9, pretrain_trials: 1, max_epochs: 200}'
+#   --set 'models.0.pretrain={}' --set 'models.1.pretrain={}' --set 'models.2.pretrain={}' --set 'models.0.space={}'
+#   --set 'models.1.space={}' --set 'models.2.space={}' --set 'models.3.space={}' --set 'models.4.space={}'
 seed: 0
 cohort:
   # root: the folder of these files

@@ -1,6 +1,6 @@
 """The random survival forest (Ishwaran et al. 2008), from scikit-survival."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -35,7 +35,11 @@ class Rsf(Estimated, OmicsModel):
             low_memory=True,
             random_state=seed,
         )
-        return forest_arrays(forest.fit(train.joined(), survival_outcome(train)).estimators_)
+        # A split costs time for each distinct time, and a censoring counts only for the events that it outlives.
+        coarse = replace(
+            train, time=np.searchsorted(np.unique(train.time[train.event]), train.time, "right") + 1.0
+        )
+        return forest_arrays(forest.fit(train.joined(), survival_outcome(coarse)).estimators_)
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
         return np.log(forest_mean(weights, rows.joined()) + 1e-6)
