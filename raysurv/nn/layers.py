@@ -93,28 +93,29 @@ class BatchNorm(Layer):
         self.bias = self.constant("bias", units, value=0)
         self.running_mean = self.constant("running_mean", units, value=0, trained=False)
         self.running_var = self.constant("running_var", units, value=1, trained=False)
+        self.running = [self.running_mean.view(1, -1), self.running_var.view(1, -1)]
 
     def forward(self, x: Tensor, row_mask: Tensor | None) -> Tensor:
         """row_mask: (groups, 1, rows), or None if no row is padding."""
         if not self.training:
             return self._normalise(x, self.running_mean, self.running_var)
         members, units, rows = x.shape
-        count: Tensor | int
         if row_mask is None:
             # With one sample and a group per unit this is batch norm, through a far quicker CPU kernel.
-            count, channels = rows, members * units
-            flat = x.view(1, channels, rows), self.weight.view(-1), self.bias.view(-1)
-            y, mean, scale = torch.native_group_norm(*flat, 1, channels, rows, channels, self.EPS)
-            y, mean = y.view_as(x), mean.view(members, units)
-            var = scale.detach().view(members, units).pow(-2).sub_(self.EPS)
+            channels = members * units
+            affine = self.weight.view(-1), self.bias.view(-1)
+            y, mean, scale = torch.native_group_norm(
+                x.contiguous(), *affine, 1, channels, rows, channels, self.EPS
+            )
+            mean, var = mean.detach(), scale.detach().pow(-2).sub_(self.EPS).mul_(rows / (rows - 1))
         else:
             real = by_member(row_mask, members)
             count = real.sum(2)
             mean = (x * real).sum(2) / count
             var = ((x - mean.unsqueeze(2)) * real).square().sum(2) / count
             y = self._normalise(x, mean, var)
-        self.running_mean.lerp_(mean.detach(), self.momentum)
-        self.running_var.lerp_(var.detach() * (count / (count - 1)), self.momentum)
+            mean, var = mean.detach().view(1, -1), (var.detach() * count / (count - 1)).view(1, -1)
+        torch._foreach_lerp_(self.running, [mean, var], self.momentum)
         return y
 
     def _normalise(self, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:

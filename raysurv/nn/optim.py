@@ -36,7 +36,7 @@ class Optimizer(ABC):
         self.trained = {name: slot for name, slot in slots.items() if slot.tensor.requires_grad}
         self.parameters = [slot.tensor for slot in self.trained.values()]
         self.weights = [parameter.detach() for parameter in self.parameters]
-        self.members = members
+        self.members, self.ones = members, self.weights[0].new_ones(len(members))
         self.state: dict[str, Slot] = {}
         self.l2 = self._spread([member.l2 for member in members]) if any(m.l2 for m in members) else []
         self.l1 = self._spread([member.l1 for member in members]) if any(m.l1 for m in members) else []
@@ -67,7 +67,7 @@ class Optimizer(ABC):
         """loss: (members,). `number` counts the steps from 1."""
         grads = [
             grad.contiguous()
-            for grad in torch.autograd.grad(loss.sum(), self.parameters, materialize_grads=True)
+            for grad in torch.autograd.grad(loss, self.parameters, self.ones, materialize_grads=True)
         ]
         if self.l1:
             torch._foreach_addcmul_(grads, torch._foreach_sign(self.weights), self.l1)
@@ -100,13 +100,35 @@ class Optimizer(ABC):
         return [slot.tensor for slot in made.values()]
 
 
+def _runs(members: Sequence[Settings]) -> list[int]:
+    """The lengths of the runs of members whose steps have the same settings at every epoch."""
+    alike = (i if m.lr_backoff < 1 else (m.lr, m.lr_decay, m.l2, m.momentum) for i, m in enumerate(members))
+    return [len(list(run)) for _, run in groupby(alike)]
+
+
 class Sgd(Optimizer):
     def __init__(self, slots: Mapping[str, Slot], members: Sequence[Settings]) -> None:
         super().__init__(slots, members)
         self.velocity = self._buffers("velocity")
+        self.alike = len(_runs(members)) == 1
         self.momentum = self._spread([member.momentum for member in members])
 
     def _update(self, grads: list[Tensor], number: int) -> None:
+        if self.alike:  # as in a refit; torch's fused kernel takes one rate, penalty and momentum
+            first = self.members[0]
+            rates: dict = {
+                "lr": self.rates[0],
+                "weight_decay": first.l2,
+                "momentum": first.momentum,
+                "dampening": 0,
+            }
+            flags: dict = {
+                "nesterov": first.optimizer == "nesterov",
+                "maximize": False,
+                "is_first_step": False,
+            }
+            torch._fused_sgd_(self.weights, grads, self.velocity if first.momentum else [], **rates, **flags)
+            return
         self._penalise(grads)
         for grad, velocity, momentum in zip(grads, self.velocity, self.momentum, strict=True):
             torch.addcmul(grad, velocity, momentum, out=velocity)
@@ -128,8 +150,7 @@ class Adam(Optimizer):
         super().__init__(slots, members)
         self.mean, self.square = self._buffers("mean"), self._buffers("square")
         self.number = self.weights[0].new_zeros(())
-        alike = [i if self.reviews else (m.lr, m.lr_decay, m.l2) for i, m in enumerate(members)]
-        self.lengths = [len(list(run)) for _, run in groupby(alike)]
+        self.lengths = _runs(members)
         self.firsts = [0, *accumulate(self.lengths[:-1])]
         self.runs = list(zip(*map(self._by_run, (self.weights, self.mean, self.square)), strict=True))
         by_run = sum(weight.numel() for weight in self.weights) >= self._WORTH_A_CALL * (len(self.runs) - 1)

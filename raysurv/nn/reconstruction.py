@@ -28,8 +28,22 @@ class MeanSquaredError:
 
     def __call__(self, output: Tensor, batch: Batch) -> Tensor:
         target = batch.blocks[self.block]
-        error = (by_group(output, len(target)) - target.unsqueeze(1)).view_as(output)
-        return row_mean(error * error, batch.shares[self.block], self.mask) / self.features
+        return _SquaredError.apply(output, target, batch.shares[self.block], self.mask, self.features)
+
+
+class _SquaredError(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, output: Tensor, target: Tensor, shares: Tensor, mask: Tensor | None, features: Tensor
+    ) -> Tensor:
+        error = by_group(output, len(target)) - target.unsqueeze(1)
+        weighted = (error * shares.unsqueeze(1)).view_as(output)
+        ctx.weighted, ctx.features = weighted if mask is None else weighted.mul_(mask), features
+        return torch.linalg.vecdot(weighted.flatten(1), error.view(len(output), -1)).div_(features)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None, None]:
+        return ctx.weighted * (2 * grad / ctx.features).view(-1, 1, 1), None, None, None, None
 
 
 def cross_entropy(

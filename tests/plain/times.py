@@ -17,7 +17,10 @@ class DeepHit(Plain):
         return self.through(torch.cat(list(blocks.values()), 1), noise).softmax(1)
 
     def forward(self, blocks, noise):
-        return -(self.chances(blocks, noise) @ torch.tensor(self.weights["middles"])).log()
+        return -(
+            self.chances(blocks, noise)
+            @ torch.tensor(self.weights["middles"], device=next(self.parameters()).device)
+        ).log()
 
     def loss(self, blocks, rows, noise, epoch):
         chances, time, event = self.chances(blocks, noise), rows.time, rows.event
