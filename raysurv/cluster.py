@@ -5,12 +5,11 @@ import os
 import secrets
 import site
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import ModuleType
 from typing import Generic, TypeVar
 
 import torch
@@ -51,13 +50,25 @@ class Placement:
         return {"CPU": 1, "GPU": 1} if self.device == "cuda" else {"CPU": 1}
 
 
+class ImportPath:
+    """Unpickling it lets a worker import whatever the driver can, so it travels ahead of the user's own classes."""
+
+    def __reduce__(self) -> tuple:
+        return _extend_path, (sys.path,)
+
+
+def _extend_path(folders: list[str]) -> ImportPath:
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    return ImportPath()
+
+
 class Shared(Generic[T]):
     """A value in Ray's object store. All workers of a node read its arrays from one copy."""
 
     def __init__(self, value: T) -> None:
         import ray
 
-        self._reference = ray.put(value)
+        self._path, self._reference = ImportPath(), ray.put(value)
 
     def get(self) -> T:
         import ray
@@ -119,14 +130,6 @@ def _join(address: str) -> None:
         raise UserError(
             f"No Ray cluster answers at {address} ({error}). Correct --address, or leave it out."
         ) from None
-
-
-def carry(modules: Iterable[ModuleType]) -> None:
-    """Has these modules' classes travel to the workers with their code, so that no worker needs to import them."""
-    from ray import cloudpickle
-
-    for module in modules:
-        cloudpickle.register_pickle_by_value(sys.modules[module.__name__.partition(".")[0]])
 
 
 def place(asked: Resources) -> Placement:

@@ -1,8 +1,6 @@
 """Everything that is read and checked before any training starts."""
 
 from dataclasses import dataclass
-from inspect import getsource
-from types import ModuleType
 
 import pandas as pd
 
@@ -14,7 +12,7 @@ from raysurv.cohort.read import CohortReader
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.packs import Packer
 from raysurv.keys import digest
-from raysurv.models.registry import own_modules
+from raysurv.models.registry import own_files
 from raysurv.search.arms import Arm, make_arms
 from raysurv.search.ladder import Ladder
 from raysurv.search.samplers import count
@@ -54,12 +52,9 @@ class Plan:
         layers = (layer.file for layer in spec.omics.values())
         annotation = spec.annotation.file if spec.annotation else None
         names = [*spec.clinical, *layers, spec.gene_sets, spec.id_map, annotation, self.study.splits.file]
-        code = {module.__name__: digest(getsource(module)) for module in self.own_modules}
+        own = own_files(type(arm.defaults) for arm in self.arms)
+        code = {file.name: digest(file.read_bytes()) for file in own}
         return {name: Source.find(spec.root, name).sha256() for name in names if name} | code
-
-    @property
-    def own_modules(self) -> list[ModuleType]:
-        return own_modules(type(arm.defaults) for arm in self.arms)
 
     def is_searched(self, arm: Arm) -> bool:
         """An arm of one point gets inner fits only if `best` needs its score."""

@@ -30,7 +30,6 @@ def run_study(plan: Plan, run: RunFolder, progress: Progress, address: str | Non
     if not run.record["finished"]:
         progress.begin("Starting Ray", 0)
         with cluster.connected(address):
-            cluster.carry(plan.own_modules)
             job = _Job(plan, run, progress, cluster.place(plan.study.resources))
             selections = job.search()
             refits = job.refit(selections)

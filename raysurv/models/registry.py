@@ -3,9 +3,8 @@
 import sys
 from collections.abc import Iterable
 from importlib import import_module
-from inspect import isabstract
+from inspect import getfile, isabstract
 from pathlib import Path
-from types import ModuleType
 
 from raysurv.errors import UserError, nearest
 from raysurv.models.base import Model
@@ -53,6 +52,10 @@ def find(name: str) -> type[Model]:
     module, _, attribute = name.rpartition(":" if ":" in name else ".")
     if not all(part.isidentifier() for part in (*module.split("."), attribute)):
         raise UserError(f'there is no model "{name}". {nearest(name, MODELS)} Name your own as module:Class.')
+    if module == "__main__":
+        raise UserError(
+            f"workers cannot import {name}. Move the class to a file of its own, and name that module."
+        )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
@@ -74,8 +77,6 @@ def find(name: str) -> type[Model]:
     return kind
 
 
-def own_modules(kinds: Iterable[type[Model]]) -> list[ModuleType]:
-    """The modules that define the user's own models."""
-    return [
-        sys.modules[name] for name in dict.fromkeys(kind.__module__ for kind in kinds if kind not in _ALL)
-    ]
+def own_files(kinds: Iterable[type[Model]]) -> list[Path]:
+    """The files that define the user's own models."""
+    return [Path(getfile(kind)) for kind in dict.fromkeys(kinds) if kind not in _ALL]

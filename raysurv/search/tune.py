@@ -6,7 +6,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from raysurv.cluster import Placement, Shared
+from raysurv.cluster import ImportPath, Placement, Shared
 from raysurv.errors import UserError
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.runner import Runner, Workspace, prepare_process
@@ -17,7 +17,7 @@ class _Parcel:
     """Carries a pack in a trial's config, which Tune would otherwise copy, flatten and print."""
 
     def __init__(self, fits: list[Fit]) -> None:
-        self.fits = fits
+        self.path, self.fits = ImportPath(), fits
 
     def __deepcopy__(self, memo: dict) -> "_Parcel":
         return self

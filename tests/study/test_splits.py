@@ -89,3 +89,29 @@ def test_fold_without_a_comparable_pair_is_found_before_training(tmp_path, split
     tables["clinical"]["event"] = (np.arange(90) < 4).astype(int)
     with pytest.raises(UserError, match=f"no event that another row outlives.*Lower {remedy}"):
         plan_for(tmp_path, tables, splits=splits)
+
+
+def test_fixed_test_set_has_repeated_stratified_inner_hold_outs(tmp_path):
+    plan = plan_for(tmp_path, simulate(200), splits={"holdout": 0.2, "inner": 10, "inner_holdout": 0.25})
+    (training, _), event = plan.splits.training, plan.cohort.event
+    assert len({fold.valid.tobytes() for fold in training.inner}) == 10
+    for fold in training.inner:
+        assert sorted([*fold.train, *fold.valid]) == sorted(set(range(200)) - set(plan.splits.test[0]))
+        assert len(fold.valid) == pytest.approx(40, abs=1)
+        assert event[fold.valid].mean() == pytest.approx(event.mean(), abs=0.02)
+
+
+def test_balanced_splits_differ_less_in_time_and_the_named_columns_than_random_ones(tmp_path):
+    tables = simulate(200)
+    traits = pd.get_dummies(tables["clinical"][["time", "age", "stage"]], dtype=float)
+
+    def gaps(**more):
+        splits = {"holdout": 0.2, "repeats": 5, "inner": 1, "inner_holdout": 0.25} | more
+        made = plan_for(tmp_path, tables, splits=splits).splits
+        parts = [(t.inner[0].train, t.inner[0].valid, made.test[t.split]) for t in made.training[:-1]]
+        assert [len(rows) for rows in parts[0]] == pytest.approx([120, 40, 40], abs=1)
+        return np.mean(
+            [np.ptp([traits.iloc[rows].mean() for rows in three], axis=0) for three in parts], axis=0
+        )
+
+    assert (gaps(balance=["age", "stage"]) / traits.std()).mean() < 0.7 * (gaps() / traits.std()).mean()

@@ -82,15 +82,16 @@ class Boosted(OmicsModel):
             "max_bin": _BINS,
             "nthread": 1,
             "seed": member.seed,
-            "seed_per_iteration": True,
         }
-        earlier = booster_of(member.earlier.state) if pack.start else None
-        booster = xgboost.train(parameters, matrix, pack.stop - pack.start, xgb_model=earlier)
+        # Grown afresh at every rung: a booster that is continued would draw other features than its refit.
+        booster = xgboost.train(parameters, matrix, pack.stop)
         epochs = sorted(looks(pack.stop).union(member.earlier.curve.epochs))
         x = np.ascontiguousarray(valid.joined()) if valid else None
         risks = [] if x is None else [self._risk(booster, x, epoch) for epoch in epochs]
         weights = known | {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
-        return Outcome(held_out_curve(self, epochs, risks, valid, known), weights, weights)
+        return Outcome(
+            held_out_curve(self, epochs, risks, valid, known), weights if pack.want_weights else {}
+        )
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
         return self._risk(booster_of(weights), np.ascontiguousarray(rows.joined()), 0)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import ClassVar, Self
@@ -56,15 +55,19 @@ class Coxnet(Linear, OmicsModel):
         penalty[x.shape[1] - len(train.blocks.get(CLINICAL, ())) :] = self.clinical_penalty
         slopes = np.abs(CoxRegression(train.time, train.event, ties="breslow").residuals() @ x) / len(x)
         first = floor(_step((slopes * penalty.mean() / penalty).max() / self.l1_ratio + 1e-9))
-        for last in range(ceil(_step(self.alpha)), first, -1):
-            alphas = 10 ** (-np.arange(first, last + 1) / _PER_DECADE)
+        path, last = [np.zeros(x.shape[1])], ceil(_step(self.alpha))
+        # The library ends a path wherever the fit stalls, as it does once the covariates are in. It is then resumed.
+        while (resumed := first + len(path)) <= last:
+            alphas = 10 ** (-np.arange(resumed, last + 1) / _PER_DECADE)
             net = CoxnetSurvivalAnalysis(
                 alphas=alphas, l1_ratio=self.l1_ratio, penalty_factor=penalty, tol=1e-6
             )
-            # It raises once a small penalty lets the risks overflow; the path then ends before that.
-            with warnings.catch_warnings(action="ignore"), suppress(ArithmeticError):
-                return first, net.fit(x, outcome).coef_.T
-        return first, np.zeros((1, x.shape[1]))
+            try:
+                with warnings.catch_warnings(action="ignore"):  # that no feature has entered yet
+                    path += list(net.fit(x, outcome).coef_.T)
+            except ArithmeticError:  # so small a penalty lets the risks overflow
+                last -= 1
+        return first, np.array(path)
 
 
 def _step(alpha: float) -> float:
