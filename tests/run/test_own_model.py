@@ -19,5 +19,5 @@ def test_the_documented_model_runs_from_the_studys_folder_beside_baselines(raysu
 
     with (tmp_path / "beside_the_study.py").open("a") as file:
         file.write("# changed\n")
-    with pytest.raises(UserError, match="the content of beside_the_study.py has changed"):
+    with pytest.raises(UserError, match=r"the content of beside_the_study\.py has changed"):
         raysurv("run", study, "--out", tmp_path / "run")
