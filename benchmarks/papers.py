@@ -29,6 +29,7 @@ RUNS = {
     "deepomicssurv/tcga-hnsc": [],
     "deepomicssurv/tcga-hnsc-clinical": [
         "cohort.omics={}",
+        "explain=null",
         f"cohort.covariates={BASELINE}",
         "models=[deepomicssurv, deepsurv, deephit, cnn, rnn]",
     ],

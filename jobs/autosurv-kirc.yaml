@@ -19,4 +19,5 @@ models:
   - model: autosurv
     name: autosurv_omics_only
     clinical: false
+explain: {methods: [deep_shap, univariate], backgrounds: [low_risk]}
 search: {sampler: sobol, trials: 64, pretrain_trials: 8, scheduler: halving}

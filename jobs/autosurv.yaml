@@ -42,4 +42,5 @@ models:
   - {model: rsf, space: {reduce: eigengenes, min_leaf: [3, 5, 15]}}
   - {model: xgb_cox, space: &trees {reduce: eigengenes, depth: [1, 2, 3], min_child_weight: [1, 5]}}
   - {model: xgb_aft, space: *trees}
+explain: {methods: [deep_shap], backgrounds: [low_risk], models: [autosurv]}
 search: {sampler: grid, scheduler: none}

@@ -42,3 +42,4 @@ models:
   - cnn
   - rnn
 search: {sampler: grid}
+explain: {methods: [kernel_shap], models: [deepomicssurv@omics=none]}

@@ -11,6 +11,7 @@ cohort:
   time_unit: months
   omics: {methylation: methylation.parquet}
   annotation: annotation.csv  # each CpG's island and gene; without one, set space.islands to false
+  # gene_sets: a GMT file, for enrichment
 splits: {holdout: 0.2, repeats: 10}
 space: {preprocess: paper, islands: true, max_features: 20000}
 models:
@@ -19,4 +20,5 @@ models:
   - {model: ewas, name: ewas_not_pretrained, space: {pretrained: false}}
   - {model: coxph, space: &clusters {reduce: ward, components: 128}}
   - {model: xgb_cox, space: *clusters}
+explain: {methods: [kernel_shap, tree_shap, univariate]}  # with controls: backgrounds: [reference, matched]
 best: false  # the paper trains each arm for all its epochs, so they need no inner fits

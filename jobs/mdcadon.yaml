@@ -39,3 +39,4 @@ models:
   - fnn
   - mogonet
   - mocsc
+explain: {methods: [permutation], replace: zero, by: [feature], top: 20, models: [mdcadon]}

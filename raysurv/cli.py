@@ -12,7 +12,9 @@ from raysurv.errors import UserError
 from raysurv.startup import collect_less
 
 if TYPE_CHECKING:
+    from raysurv.explain.run import Explanation
     from raysurv.plan import Plan, Reading
+    from raysurv.store.run_folder import RunFolder
     from raysurv.study.schema import Study
 
 app = typer.Typer(
@@ -131,12 +133,67 @@ def run(
     from raysurv.store.run_folder import claim
     from raysurv.summary import print_results
 
+    explanation = None
+    if plan.study.explain:
+        from raysurv.explain.run import Explanation
+
+        explanation = Explanation(plan, plan.study.explain)
     with claim(out, plan.study, plan.input_hashes(), overwrite=overwrite) as folder:
         console.print(f"Curves: tensorboard --logdir {out / 'tensorboard'}")
         with Progress(console) as progress:
             run_study(plan, folder, progress, address)
         print_results(console, plan, folder)
+        if explanation:
+            _explain(explanation, folder, address)
     console.print(f"Tables: {out / 'tables'}")
+
+
+@app.command()
+def explain(
+    run: Annotated[Path, typer.Argument(help="A finished run folder.")],
+    method: Annotated[
+        list[str] | None,
+        typer.Option(help="kernel_shap, permutation, deep_shap, tree_shap or univariate; may be repeated."),
+    ] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="ARM", help="By default every arm; may be repeated.")
+    ] = None,
+    background: Annotated[
+        list[str] | None, typer.Option(help="training, low_risk, reference or matched; may be repeated.")
+    ] = None,
+    overrides: Overrides = None,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster to use; by default a local one starts.")
+    ] = None,
+) -> None:
+    """Find the features and gene sets behind a run's risks. Nothing is trained again."""
+    import json
+
+    if not (run / "study.yaml").is_file():
+        raise UserError(f"{run} is not a run folder. Give the --out of a `raysurv run`.")
+    options = {"methods": method, "models": model, "backgrounds": background}
+    chosen = [f"explain.{key}={json.dumps(values)}" for key, values in options.items() if values]
+    study, reading = _read(run / "study.yaml", [*chosen, *(overrides or ())])
+
+    from raysurv.explain.run import Explanation
+    from raysurv.plan import make_plan
+    from raysurv.store.run_folder import reopen
+    from raysurv.study.schema import ExplainSpec
+
+    plan = make_plan(study, reading)
+    explanation = Explanation(plan, study.explain or ExplainSpec())
+    with reopen(run, study, plan.input_hashes()) as folder:
+        _explain(explanation, folder, address)
+    console.print(f"Tables: {run / 'tables'}")
+
+
+def _explain(explanation: "Explanation", folder: "RunFolder", address: str | None) -> None:
+    from raysurv.explain.summary import describe_explanation
+    from raysurv.progress import Progress
+
+    with Progress(console) as progress:
+        explanation.run(folder, progress, address, console.print)
+    console.print("\n".join(describe_explanation(folder)))
 
 
 @app.command()

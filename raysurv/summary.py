@@ -67,7 +67,7 @@ def describe_plan(plan: Plan) -> list[str]:
 
 def print_results(console: Console, plan: Plan, run: RunFolder) -> None:
     scores, choices, splits = run.table("scores"), run.table("choices"), len(plan.splits.test)
-    for metric, of_metric in scores.groupby("metric"):
+    for metric, of_metric in scores[scores.metric.isin(_TITLES)].groupby("metric"):
         rows = of_metric.groupby("model", sort=False).value.agg(["mean", "std", "min", "max"])
         rows = rows.sort_values("mean", ascending=False).sort_index(
             key=lambda arms: arms != BEST, kind="stable"

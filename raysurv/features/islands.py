@@ -22,6 +22,9 @@ class IslandMeans(Step):
         names, labels = np.unique(own, return_inverse=True)
         return {"names": names, "labels": labels}
 
+    def labels(self, state: State) -> np.ndarray:
+        return state["labels"]
+
     def apply(self, state: State, block: Block) -> Block:
         from scipy.sparse import csr_array
 

@@ -42,12 +42,16 @@ class _SparseProduct(torch.autograd.Function):
         return pattern.times(weight.detach(), x.detach())
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
         weight, x = (saved.detach() for saved in ctx.saved_tensors)
         pattern, transposed = ctx.patterns
         grad = grad.contiguous()
-        entries = torch.sparse.sampled_addmm(pattern.csr, grad, x.T, beta=0).values()
-        to_weight = weight.new_zeros(weight.numel()).index_copy_(0, pattern.source, entries).view_as(weight)
+        to_weight = None
+        if ctx.needs_input_grad[0]:
+            entries = torch.sparse.sampled_addmm(pattern.csr, grad, x.T, beta=0).values()
+            to_weight = (
+                weight.new_zeros(weight.numel()).index_copy_(0, pattern.source, entries).view_as(weight)
+            )
         return to_weight, transposed.times(weight, grad) if ctx.needs_input_grad[1] else None, None, None
 
 
@@ -72,7 +76,7 @@ class SparseLinear(Layer):
         groups, _, rows = x.shape
         if groups not in self._patterns:
             self._patterns[groups] = self._blocks(groups)
-        y = _SparseProduct.apply(self.weight, x.reshape(-1, rows), *self._patterns[groups])
+        y = _SparseProduct.apply(self.weight, x.reshape(-1, rows).contiguous(), *self._patterns[groups])
         return y.view(-1, self.outputs, rows)
 
     def _blocks(self, groups: int) -> tuple[_Pattern, _Pattern]:

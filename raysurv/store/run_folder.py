@@ -84,9 +84,23 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
         yield run
 
 
+@contextmanager
+def reopen(out: Path, study: Study, hashes: Mapping[str, str]) -> Iterator[RunFolder]:
+    """A finished run whose study and input files are still these, locked against a second command."""
+    run = RunFolder(Folder(fs.LocalFileSystem(), out.resolve().as_posix()))
+    if not (_is_run(run) and run.record["finished"]):
+        raise UserError(f"{out} holds no finished run. Finish it with `raysurv run` first.")
+    if change := _change(run.record, _identity(study), hashes):
+        raise UserError(
+            f"{out} was trained on another study or other files: {change}. Restore them, or run it again."
+        )
+    with claim(out, study, hashes, overwrite=False):
+        yield run
+
+
 def _identity(study: Study) -> dict[str, Any]:
     """All of a study that its results depend on."""
-    return study.model_dump(mode="json", exclude={"resources": True, "cohort": {"root"}})
+    return study.model_dump(mode="json", exclude={"resources": True, "explain": True, "cohort": {"root"}})
 
 
 def _is_run(run: RunFolder) -> bool:

@@ -127,6 +127,34 @@ class SearchSpec(Section):
     max_epochs: PositiveInt | None = None
 
 
+Method = Literal["kernel_shap", "permutation", "deep_shap", "tree_shap", "univariate"]
+Background = Literal["training", "low_risk", "reference", "matched"]
+
+
+class ExplainSpec(Section):
+    methods: Annotated[list[Method], BeforeValidator(_listed), Field(min_length=1)] = [
+        "kernel_shap",
+        "permutation",
+    ]
+    models: Names | None = None
+    backgrounds: Annotated[list[Background], BeforeValidator(_listed), Field(min_length=1)] = ["training"]
+    centres: int = Field(default=20, ge=1, le=1000)
+    coalitions: int | None = Field(default=None, ge=1, le=100_000)
+    replace: Literal["shuffle", "zero"] = "shuffle"
+    by: Annotated[
+        list[Literal["feature", "pathway", "layer"]], BeforeValidator(_listed), Field(min_length=1)
+    ] = [
+        "feature",
+        "pathway",
+        "layer",
+    ]
+    repeats: int = Field(default=5, ge=2, le=1000)
+    adjust: bool = False
+    gene_sets: str | None = None
+    top: PositiveInt = 20
+    permutations: int = Field(default=10_000, ge=100, le=1_000_000)
+
+
 class Resources(Section):
     workers: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -140,4 +168,5 @@ class Study(Section):
     space: dict[str, Any] = {}
     search: SearchSpec = SearchSpec()
     best: bool = True
+    explain: ExplainSpec | None = None
     resources: Resources = Resources()

@@ -1,27 +1,27 @@
 """MOCSC, as the MDCADON paper ran it: a sparse denoising autoencoder for each layer, linear classifiers, fusion."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from raysurv.models.base import Inputs, Stage
+from raysurv.models.encoding import Encoding
 from raysurv.models.fusion import FusedModel, FusedNetwork
-from raysurv.models.neural import NeuralStage
 from raysurv.nn.batches import Batch
 from raysurv.nn.layers import Dropout, Joined, Perceptron, leaky, tanh
 from raysurv.nn.network import Network, Reconstruction, RiskNetwork
 from raysurv.nn.reconstruction import MeanSquaredError, row_mean
-from raysurv.nn.rows import Layout, Rows
-from raysurv.nn.stack import Stack, Weights
+from raysurv.nn.rows import Layout
+from raysurv.nn.stack import Stack
 from raysurv.parameters import Count, Penalty, Probability, Rate
 from raysurv.study.space import Choice, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class Denoising(NeuralStage):
+class Denoising(Encoding):
     """For each layer three layers in and three out, which restore the features that `corruption` drops."""
 
     width: Count = 64
@@ -36,11 +36,8 @@ class Denoising(NeuralStage):
     def network(cls, settings: Sequence[Self], stack: Stack) -> Network:
         return _Autoencoders(settings, stack)
 
-    def encode(self, weights: Weights, rows: Rows, device: str) -> Rows:
-        codes = self.infer(
-            weights, rows, device, lambda network, batch: [part.code(batch) for part in network.parts]
-        )
-        return replace(rows, blocks=rows.blocks | dict(zip(rows.layout.omics, codes, strict=True)))
+    def codes(self, network: Any, batch: Batch) -> dict[str, Tensor]:
+        return {part.block: part.code(batch) for part in network.parts}
 
     def encoded(self, layout: Layout) -> Layout:
         return Layout(layout.widths | dict.fromkeys(layout.omics, self.latent))

@@ -1,25 +1,25 @@
 """AUTOSurv's pathway-masked variational autoencoder with cyclical KL annealing (KL-PMVAE)."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
-from raysurv.models.neural import NeuralStage
+from raysurv.models.encoding import Encoding
 from raysurv.models.pathways import gene_block, pathway_counts, pathway_linear
 from raysurv.nn.batches import Batch
 from raysurv.nn.layers import BatchNorm, Joined, Linear
 from raysurv.nn.network import Network
 from raysurv.nn.reconstruction import cross_entropy, row_mean
-from raysurv.nn.rows import CLINICAL, Layout, Rows
-from raysurv.nn.stack import Sizes, Stack, Weights
+from raysurv.nn.rows import CLINICAL, Layout
+from raysurv.nn.stack import Sizes, Stack
 from raysurv.parameters import Count, Penalty, Rate, Share
 
 
 @dataclass(frozen=True, kw_only=True)
-class PathwayVae(NeuralStage):
+class PathwayVae(Encoding):
     latent: Count = 16
     integration: Literal["entangled", "concatenated"] = "entangled"
     width: Count = 128  # of the dense layer that stands in for the pathways without gene sets
@@ -49,11 +49,8 @@ class PathwayVae(NeuralStage):
     def network(cls, settings: Sequence[Self], stack: Stack) -> Network:
         return Vaes(settings, stack)
 
-    def encode(self, weights: Weights, rows: Rows, device: str) -> Rows:
-        means = self.infer(weights, rows, device, lambda vaes, batch: [e(batch) for e in vaes.encoders])
-        values = [*means, *([rows.blocks[CLINICAL]] if CLINICAL in rows.blocks else [])]
-        blocks = dict(zip(self.encoded(rows.layout).widths, values, strict=True))
-        return replace(rows, blocks=blocks, present={}, pathways=None)
+    def codes(self, network: Any, batch: Batch) -> dict[str, Tensor]:
+        return {f"latent {i}": encoder(batch) for i, encoder in enumerate(network.encoders)}
 
     def encoded(self, layout: Layout) -> Layout:
         latents = {f"latent {i}": self.latent for i in range(len(self.groups(layout)))}

@@ -1,0 +1,194 @@
+"""Which gene sets a profile of importance points to.
+
+Shuffling the profile shows whether a set stands out from the other genes. That alone would raise false alarms:
+a set's genes move together, so chance lifts them all at once. A set must therefore also pass a test that shuffles
+the outcome and leaves the genes as they are. Its p-value is the larger of the two.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.stats import false_discovery_control
+
+from raysurv.explain.univariate import Scaled
+from raysurv.stats.cox import CoxRegression
+
+SMALLEST, LARGEST = 5, 500  # measured genes in a set
+_ENOUGH = 20  # shuffles that reach a set's statistic, after which its p-value is known well enough
+_CELLS = 1_000_000
+
+Statistic = Callable[[np.ndarray, csr_array], np.ndarray]
+"""From the genes' scores (draws, genes) and the sets (sets, genes), to (draws, sets)."""
+
+
+def running_sum(scores: np.ndarray, sets: csr_array) -> np.ndarray:
+    """The weighted Kolmogorov-Smirnov statistic. Genes with equal scores enter together, whatever their order."""
+    genes, sizes, starts = scores.shape[1], np.diff(sets.indptr), sets.indptr[:-1]
+    which, descending = np.repeat(np.arange(len(sizes)), sizes), -np.sort(-scores, axis=1)
+    reached = np.stack(
+        [np.searchsorted(-all_, -own, "right") for all_, own in zip(descending, scores, strict=True)]
+    )
+    reached = np.sort(reached[:, sets.indices] + which * (genes + 1), axis=1) - which * (genes + 1)
+    running = np.take_along_axis(descending, reached - 1, 1).cumsum(1)
+    before = np.pad(running, ((0, 0), (1, 0)))[:, starts]
+    totals = running[:, sets.indptr[1:] - 1] - before
+    hits = (running - before[:, which]) / np.where(totals > 0, totals, np.inf)[:, which]
+    misses = (reached - (np.arange(len(which)) - starts[which] + 1)) / np.maximum(genes - sizes, 1)[which]
+    return np.maximum.reduceat(hits - misses, starts, axis=1).clip(min=0)
+
+
+def among_top(top: int) -> Statistic:
+    """How many of the `top` genes a set holds. Ties with the last of them count too."""
+
+    def overlap(scores: np.ndarray, sets: csr_array) -> np.ndarray:
+        return (sets @ _leading(scores, top).T.astype(float)).T
+
+    return overlap
+
+
+def _leading(scores: np.ndarray, top: int) -> np.ndarray:
+    place = max(scores.shape[-1] - top, 0)
+    return (scores >= np.partition(scores, place, axis=-1)[..., place, None]) & (scores > 0)
+
+
+@dataclass(frozen=True)
+class GeneSets:
+    """One layer's measured genes, which are the universe, and the sets among them.
+
+    genes: each feature's gene, or "" for a site without one. sets: each set's features.
+    """
+
+    scaled: Scaled
+    genes: np.ndarray
+    sets: Mapping[str, Sequence[str]]
+    permutations: int
+    seed: int
+
+    @cached_property
+    def _universe(self) -> tuple[np.ndarray, csr_array]:
+        """The genes' names, and (genes, features) that averages each gene's features."""
+        features = np.flatnonzero(self.genes != "")
+        names, gene = np.unique(self.genes[features], return_inverse=True)
+        return names, csr_array(
+            (1 / np.bincount(gene)[gene], (gene, features)), (len(names), len(self.genes))
+        )
+
+    @cached_property
+    def _members(self) -> tuple[list[str], csr_array]:
+        names, gene_of = (
+            self._universe[0],
+            dict(zip(self.scaled.block.names.tolist(), self.genes, strict=True)),
+        )
+        found = {name: sorted({gene_of.get(f, "") for f in own} - {""}) for name, own in self.sets.items()}
+        kept = {
+            name: np.searchsorted(names, own)
+            for name, own in found.items()
+            if SMALLEST <= len(own) <= LARGEST
+        }
+        columns, starts = (
+            np.concatenate([np.zeros(0, int), *kept.values()]),
+            np.cumsum([0, *map(len, kept.values())]),
+        )
+        return list(kept), csr_array((np.ones(len(columns)), columns, starts), (len(kept), len(names)))
+
+    def __len__(self) -> int:
+        return len(self._members[0])
+
+    @cached_property
+    def outcome_p(self) -> np.ndarray:
+        """For each set, how often a shuffled outcome gives its features as large a sum of squared Cox scores."""
+        patients, rng = self.scaled.patients, np.random.default_rng(self.seed)
+        residuals = (
+            CoxRegression(patients.time, patients.event, patients.strata).residuals().astype(np.float32)
+        )
+        weights = (self._members[1] @ self._universe[1]).tocsc()
+        used = np.flatnonzero(np.diff(weights.indptr))
+        x, weights = self.scaled.scores(used), weights[:, used].tocsr()
+        strata = np.zeros(len(patients)) if patients.strata is None else patients.strata
+        by_stratum = np.argsort(strata, kind="stable")
+        x, residuals, strata = x[by_stratum], residuals[by_stratum], strata[by_stratum]
+
+        def draw(count: int, live: np.ndarray) -> np.ndarray:
+            shuffled, own = (
+                residuals[np.argsort(strata + rng.random((count, len(strata))), axis=1)],
+                weights[live],
+            )
+            needed = np.unique(own.indices)
+            return (own[:, needed] @ np.square(x[:, needed].T @ shuffled.T)).T
+
+        return self._p_values(weights @ np.square(x.T @ residuals), draw, len(used))
+
+    def test(self, profile: np.ndarray, units: np.ndarray, top: int) -> pd.DataFrame:
+        """profile: each feature's importance. units: features of one unit, such as a cluster, are shuffled as one."""
+        (genes, averaging), (names, sets), rng = (
+            self._universe,
+            self._members,
+            np.random.default_rng(self.seed),
+        )
+        unit = np.unique(units, return_inverse=True)[1]
+        weights = np.bincount(unit, profile.clip(min=0)) / np.bincount(unit)
+
+        def scores(weights: np.ndarray) -> np.ndarray:
+            return (
+                (averaging @ weights[:, unit].T).T.astype(np.float32).astype(np.float64)
+            )  # so that equal means tie
+
+        tables, (observed,) = [], scores(weights[None])
+        members = [
+            own[np.argsort(-observed[own], kind="stable")]
+            for own in np.split(sets.indices, sets.indptr[1:-1])
+        ]
+        leading = [";".join(genes[own[observed[own] > 0][:10]]) for own in members]
+        for test, statistic in (("ks", running_sum), ("overrepresentation", among_top(top))):
+
+            def draw(count: int, live: np.ndarray, statistic: Statistic = statistic) -> np.ndarray:
+                return statistic(scores(rng.permuted(np.tile(weights, (count, 1)), axis=1)), sets[live])
+
+            (value,) = statistic(observed[None], sets)
+            profile_p = self._p_values(value, draw, max(len(unit), sets.nnz), self.outcome_p)
+            p = np.maximum(profile_p, self.outcome_p)
+            columns = {
+                "test": test,
+                "gene_set": names,
+                "size": np.diff(sets.indptr),
+                "statistic": value,
+                "p_value": p,
+            }
+            columns |= {
+                "q_value": false_discovery_control(p),
+                "profile_p": profile_p,
+                "outcome_p": self.outcome_p,
+            }
+            tables.append(
+                pd.DataFrame(columns | {"leading": leading}).sort_values(
+                    ["p_value", "statistic"], ascending=[True, False]
+                )
+            )
+        return pd.concat(tables, ignore_index=True)
+
+    def _p_values(
+        self,
+        observed: np.ndarray,
+        draw: Callable[[int, np.ndarray], np.ndarray],
+        cells: int,
+        floor: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """Besag and Clifford's sequential p-values. A set also stops once its p-value is well under its `floor`."""
+        reached, draws = np.zeros((2, len(observed)))
+        live = np.arange(len(observed))
+        while len(live):
+            done = int(draws[live[0]])
+            count = min(max(_ENOUGH, done), max(_ENOUGH, _CELLS // cells), self.permutations - done)
+            reached[live] += (draw(count, live) >= observed[live] * (1 - 1e-6)).sum(0)
+            draws[live] += count
+            unsettled = (
+                (reached < _ENOUGH)
+                & (draws < self.permutations)
+                & ((draws < 100) | (floor * draws < 5 * (reached + 1)))
+            )
+            live = live[unsettled[live]]
+        return (reached + 1) / (draws + 1)
