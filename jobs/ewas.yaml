@@ -3,7 +3,7 @@
 #   raysurv run jobs/ewas.yaml --out RUN --set cohort.root=FOLDER --set cohort.annotation=TABLE
 #
 # For a short run, add:
-#   --set splits.repeats=4 --set search.max_epochs=40
+#   --set splits.repeats=4 --set search.max_epochs=40 --set explain.coalitions=1500
 seed: 0
 cohort:
   # root: the folder of these files

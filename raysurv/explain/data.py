@@ -1,9 +1,10 @@
 """An explanation's tasks on Ray Data: one pipeline for the study, with an actor on each worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import ray.data
+from ray.exceptions import RayActorError
 
 from raysurv.cluster import Placement, Shared
 from raysurv.errors import UserError
@@ -30,9 +31,23 @@ class _Actor:
 def run_tasks(
     tasks: Sequence[Task], inputs: Inputs, placement: Placement, done: Callable[[Task], None]
 ) -> None:
+    """If a worker dies, the tasks that are left are tried twice more. Ray Data itself would retry for ever."""
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_min_block_size = 0
+    left = dict.fromkeys(tasks)
+    for retries in (2, 1, 0):
+        try:
+            for task in _finished(list(left), inputs, placement):
+                del left[task]
+                done(task)
+            return
+        except RayActorError:
+            if not retries:
+                raise
+
+
+def _finished(tasks: Sequence[Task], inputs: Inputs, placement: Placement) -> Iterator[Task]:
     numbers = ray.data.from_items(list(range(len(tasks))), override_num_blocks=len(tasks))
     finished = numbers.map_batches(
         _Actor,
@@ -43,8 +58,9 @@ def run_tasks(
         ),
         num_cpus=1,
         num_gpus=placement.resources.get("GPU", 0),
+        max_restarts=0,
     )
     for row in finished.iter_rows():
         if row["refusal"]:
             raise UserError(row["refusal"])
-        done(tasks[row["number"]])
+        yield tasks[row["number"]]

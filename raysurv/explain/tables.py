@@ -36,9 +36,9 @@ class Tables:
 
     def build(self) -> dict[str, pd.DataFrame]:
         results = list(stored(self.run))
-        for method, background in dict.fromkeys((r.method, r.background) for r in results):
-            if method in (*SHAP, "permutation"):
-                for model in sorted(self.arms, key=lambda model: model != BEST):
+        for model in sorted(self.arms, key=lambda model: model != BEST):
+            for method in (*SHAP, "permutation"):
+                for background in dict.fromkeys(r.background for r in results if r.method == method):
                     self._importance(model, method, background)
         self._univariate()
         for result in results:

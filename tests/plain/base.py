@@ -47,7 +47,11 @@ class Plain(nn.Module):
 
     def joined(self, name):
         return self.linear(
-            *(key[:-7] for key in self.weights if key.startswith(f"{name}.") and key.endswith("weight"))
+            *(
+                key[:-7]
+                for key in sorted(self.weights)
+                if key.startswith(f"{name}.") and key.endswith("weight")
+            )
         )
 
     def masked(self, name, edges, shape):
