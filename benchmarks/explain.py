@@ -71,7 +71,7 @@ def trained(plan, device):
             [*surface.layout.widths.values()], 1
         )
         with quick_products(len(x) * x.shape[1] * 48):
-            return twin(dict(zip(surface.layout.widths, parts, strict=True)), None).cpu().numpy()
+            return twin(dict(zip(surface.layout.widths, parts, strict=True)), None).double().cpu().numpy()
 
     return (
         surface,
@@ -111,8 +111,8 @@ def kernel(data, device):
         ]
         each = our_time / len(patients), peer_time / checked
         print(
-            f"J = {clusters}: {1000 * each[0]:.1f} ms a patient against {1000 * each[1]:.0f}: {each[1] / each[0]:.0f}×. "
-            f"Relative error {errors[0]:.4f} against {errors[1]:.4f}",
+            f"J = {clusters}: {1000 * each[0]:.1f} ms a patient against {1000 * each[1]:.0f}: "
+            f"{each[1] / each[0]:.0f}×. Relative error {errors[0]:.4f} against {errors[1]:.4f}",
             flush=True,
         )
 
@@ -179,7 +179,8 @@ def univariate(data, device):
             [[f.params_.x, f.standard_errors_.x] for f in fits] - np.column_stack([*ours.values()])[::200]
         ).max()
         print(
-            f"adjusted: {adjust}. {our_time:.2f} s against {200 * peer_time:.0f} s: {200 * peer_time / our_time:.0f}×; they differ by {gap:.1g}"
+            f"adjusted: {adjust}. {our_time:.2f} s against {200 * peer_time:.0f} s: "
+            f"{200 * peer_time / our_time:.0f}×; they differ by {gap:.1g}"
         )
 
 

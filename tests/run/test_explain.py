@@ -69,10 +69,8 @@ def test_autosurvs_chain_leads_from_the_top_latent_to_the_planted_pathway(multio
     links, keys = (table(multiomics[0], name) for name in ("chain", "key_factors"))
     top = links.query("target == 'risk' and layer == 'latent'").sort_values("rank").feature.iloc[0]
     assert links.target.nunique() == 7
-    assert (
-        links.query("target == @top and rank == 1").feature.isin([*GENES, "PATHWAY_01"]).tolist()
-        == [True] * 3
-    )
+    first = links[(links.target == top) & (links["rank"] == 1)].set_index("layer").feature
+    assert (first["mrna"] in GENES, first["pathway"]) == (True, "PATHWAY_01")
     counted = links.query("target != 'risk' and rank <= 10").feature.value_counts()
     assert keys.set_index("feature").latents.to_dict() == counted[counted > 1].to_dict()
     assert (keys.query("feature in @GENES").q_value < 0.01).all()
