@@ -95,7 +95,7 @@ def kernel(data, device):
             test.take(np.arange(64)),
             Explainer(surface, training, training, ExplainSpec(), 0),
         )
-        centres, weights = (part.cpu().numpy() for part in explainer.centres)
+        centres, weights = (part.double().cpu().numpy() for part in explainer.centres)
         theirs = shap.KernelExplainer(risk, DenseData(centres.T, list(range(len(centres))), None, weights))
         x, default = surface.inputs(patients)[0].T.cpu().numpy()[:checked], 2 * len(centres) + 2048
         np.random.seed(0)

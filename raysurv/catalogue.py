@@ -21,9 +21,13 @@ def describe_models(names: Sequence[str]) -> Iterator[str]:
         yield f"{name_of(kind)}: {summary * (not summary.startswith(kind.__name__ + '('))}"
         rows = _rows(kind)
         if names:
-            rows.insert(0, ("parameter", "default", "default space", "values"))
-            widths = [max(len(row[i]) for row in rows) for i in range(3)]
-            yield from ("  " + "  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in rows)
+            yield from ["  default space:", *(f"    {name}: {space}" for name, _, space, _ in rows if space)]
+            table = [
+                ("parameter", "default", "values"),
+                *((name, default, allowed) for name, default, _, allowed in rows),
+            ]
+            widths = [max(len(row[i]) for row in table) for i in range(2)]
+            yield from ("  " + "  ".join(map(str.ljust, row, [*widths, 0])) for row in table)
         else:
             searched = [f"{name}:\xa0{space}".replace(" ", "\xa0") for name, _, space, _ in rows if space]
             fixed = [f"{name}={default}" for name, default, space, _ in rows if not space]
