@@ -70,7 +70,7 @@ class Explanation:
         work = self.work(worker, choices)
         for note in work.notes:
             say(f"Note: {note}")
-        if todo := self._unfinished(run.folder / "explain", work.seconds):
+        if todo := _unfinished(worker.inputs, work.seconds):
             from raysurv.explain.data import run_tasks
 
             seconds = sum(work.seconds[task] for task in todo)
@@ -85,15 +85,15 @@ class Explanation:
         progress.begin("Ranking features and gene sets", 0)
         _write(run, self.tables(worker, choices))
 
-    def _unfinished(self, root: Folder, tasks: Iterable[Task]) -> list[Task]:
-        """Also removes what the same results held under other settings."""
-        files = {task: task.file(self.spec) for task in tasks}
-        for folder in {task.folder for task in files}:
-            current = {file.split(".")[2] for task, file in files.items() if task.folder == folder}
-            for name in (root / folder).names():
-                if name.split(".")[2] not in current:
-                    (root / folder).remove(name)
-        return [task for task, file in files.items() if not (root / task.folder).exists(file)]
+
+def _unfinished(inputs: Inputs, tasks: Iterable[Task]) -> list[Task]:
+    """Also removes what the same results held under other settings."""
+    root, files = inputs.run / "explain", {task: inputs.file(task) for task in tasks}
+    for folder, settings in {task.folder: file.split(".")[2] for task, file in files.items()}.items():
+        for name in (root / folder).names():
+            if name.split(".")[2] != settings:
+                (root / folder).remove(name)
+    return [task for task, file in files.items() if not (root / task.folder).exists(file)]
 
 
 def _write(run: RunFolder, tables: dict[str, pd.DataFrame]) -> None:

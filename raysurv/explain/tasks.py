@@ -46,21 +46,6 @@ class Task:
         """Under RUN/explain. It holds one result in all its splits."""
         return f"{self.method}/{self.subject}/{self.background or 'none'}"
 
-    def file(self, spec: ExplainSpec) -> str:
-        """Named by the settings that the result depends on, so that work is reused unless they change."""
-        settings = {
-            "kernel_shap": (spec.centres, spec.coalitions),
-            "permutation": (
-                spec.replace,
-                sorted(spec.by),
-                spec.repeats,
-                "pathway" in spec.by and spec.gene_sets,
-            ),
-            "univariate": spec.adjust,
-        }
-        part = f"{self.part:04d}-of-{self.parts}"
-        return f"{label(self.split)}.{part}.{digest(settings.get(self.method))[:8]}.safetensors"
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -73,6 +58,20 @@ class Inputs:
     spec: ExplainSpec
     seed: int
 
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        spec, sets = self.spec, self.cohort.gene_sets if "pathway" in self.spec.by else None
+        return {
+            "kernel_shap": digest(spec.centres, spec.coalitions),
+            "permutation": digest(spec.replace, sorted(spec.by), spec.repeats, sets),
+            "univariate": digest(spec.adjust),
+        }
+
+    def file(self, task: Task) -> str:
+        """Named by the settings that the result depends on, so that work is reused unless they change."""
+        settings = self._settings.get(task.method, "fixed")[:8]
+        return f"{label(task.split)}.{task.part:04d}-of-{task.parts}.{settings}.safetensors"
+
 
 class Worker:
     def __init__(self, inputs: Inputs, device: str = "cpu") -> None:
@@ -81,7 +80,7 @@ class Worker:
         self.scaled = lru_cache(1)(lambda layer: Scaled.of(self.cohort, layer))
 
     def run(self, task: Task) -> None:
-        (self.inputs.run / "explain" / task.folder).write_arrays(task.file(self.spec), self._result(task))
+        (self.inputs.run / "explain" / task.folder).write_arrays(self.inputs.file(task), self._result(task))
 
     def _result(self, task: Task) -> Arrays:
         seed = seed_for(self.inputs.seed, "explain", task.split)

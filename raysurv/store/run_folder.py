@@ -20,7 +20,7 @@ from raysurv.study.schema import Study
 
 FORMAT_VERSION = 1
 
-_RESULTS = ("cache", "search", "models", "tables", "tensorboard", "study.yaml")
+_RESULTS = ("cache", "search", "models", "tables", "tensorboard", "explain", "study.yaml")
 _PACKAGES = ("torch", "ray", "numpy", "pandas", "scipy", "scikit-survival", "optuna")
 _REMEDY = "Choose another --out, or add --overwrite to replace its results."
 
