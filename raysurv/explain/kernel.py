@@ -39,7 +39,7 @@ def pairs_for(units: int, background: int, asked: int | None = None) -> int:
     """The coalitions that each patient meets, not counting their complements."""
     if units <= EXACT_UP_TO:
         return (2 ** (units - 1) - 1) * background
-    return max(asked, units + 64) if asked else 2 * units + 1024
+    return max(asked, units + 64) if asked else 2 * units + 2560
 
 
 def along_the_path(risk: Risk) -> Callable[[Tensor, Tensor], Tensor]:
