@@ -10,6 +10,7 @@ from time import perf_counter
 import torch
 
 from raysurv.cohort.cohort import Cohort
+from raysurv.features.levels import DescribedRows
 from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.fitting.cache import Cache
@@ -97,4 +98,5 @@ class Runner:
         features, train = Features.fit(
             plan, cohort.take(fold.train), partial(self.cache.feature_state, fold.key)
         )
+        train = DescribedRows.of(train, cohort.covariates, features.state)
         return features, train, None if fold.valid is None else features.transform(cohort.take(fold.valid))

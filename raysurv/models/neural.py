@@ -2,23 +2,31 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from raysurv.errors import UserError
 from raysurv.models.base import Footprint, Stage
+from raysurv.models.baselines.clinical_cox import ClinicalCox
 from raysurv.models.preparation import OmicsModel
+from raysurv.models.targets import Classifier, TimePredictor
 from raysurv.nn.batches import Batch, Feed, steps_per_epoch
+from raysurv.nn.combined import Combined, OffsetRows, copy_of, hazard_layer, together
 from raysurv.nn.cox import Ties
 from raysurv.nn.loop import Outcome, Pack, Training, train
 from raysurv.nn.network import Network
-from raysurv.nn.rows import Layout, Rows
+from raysurv.nn.rows import CLINICAL, Layout, Rows
 from raysurv.nn.stack import Stack, Weights, put, slots_of
-from raysurv.parameters import Count
+from raysurv.parameters import Count, Rule
+
+Members = Annotated[int, Rule(lambda value: 1 <= value <= 100, "must be from 1 to 100")]
+
+_PATH = "clinical_path"  # its coefficients' name among the weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +58,14 @@ class NeuralStage(Training, Stage):
     def fit(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
         known = [stage.learn(member.train) for stage, member in zip(settings, pack.members, strict=True)]
         stack = pack.stack(known)
-        outcomes = train(cls.network(settings, stack), stack, settings, pack, cls._judge(settings, stack))
+        outcomes = cls._train(settings, stack, pack)
         for outcome, own in zip(outcomes, known, strict=True):
             outcome.weights = outcome.weights and outcome.weights | own
         return outcomes
 
     @classmethod
-    def _judge(cls, settings: Sequence[Self], stack: Stack) -> Callable[[Tensor, Batch], Tensor] | None:
-        return None
+    def _train(cls, settings: Sequence[Self], stack: Stack, pack: Pack) -> list[Outcome]:
+        return train(cls.network(settings, stack), stack, settings, pack)
 
     def footprint(self, layout: Layout, rows: int) -> Footprint:
         slots = dict(slots_of(self.network([self], Stack([layout], [0])))).values()
@@ -68,28 +76,109 @@ class NeuralStage(Training, Stage):
         steps = steps_per_epoch(rows, batch)
         return Footprint(20 * weights + 24 * batch * (units + 4), steps * per_step, steps)
 
+    def copies(self, weights: Weights) -> list[Weights]:
+        """The weights of each network that `infer` averages."""
+        return [weights]
+
     def infer(
         self, weights: Weights, rows: Rows, device: str, output: Callable[[Any, Batch], Sequence[Tensor]]
     ) -> list[np.ndarray]:
         """`output(network, batch)` for this one member, without the member axis and in the rows' order."""
-        stack = Stack([rows.layout], [0], device=device, known=[weights])
-        network = self.network([self], stack).eval()
-        put(dict(slots_of(network)), 0, weights)
+        copies = self.copies(weights)
+        stack = Stack([rows.layout] * len(copies), [0] * len(copies), device=device, known=copies)
+        network = self.network([self] * len(copies), stack).eval()
+        for i, own in enumerate(copies):
+            put(dict(slots_of(network)), i, own)
         feed = Feed([rows], self.ties, stack.device)
         with torch.no_grad():
-            return [x[0].cpu().numpy()[..., feed.order[0].argsort()] for x in output(network, feed.whole)]
+            outputs = output(network, feed.whole)
+        return [x.mean(0).cpu().numpy()[..., feed.order[0].argsort()] for x in outputs]
 
 
 @dataclass(frozen=True, kw_only=True)
 class NeuralModel(NeuralStage, OmicsModel):
-    """A model whose `network` is a `RiskNetwork`."""
+    """A model whose `network` is a `RiskNetwork`.
+
+    clinical_path: a ridge Cox model of the covariates is fitted first and then held fixed. The network
+        starts from zero, and learns what that model leaves over.
+    members: that many networks are trained from different seeds, and their mean risk is what is scored.
+    """
 
     keep: Literal["best", "last"] = "best"
     ties: Ties = "efron"
+    clinical_path: bool = False
+    members: Members = 1
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if issubclass(cls, Classifier | TimePredictor):  # a log hazard cannot be added to a chance or a time
+            cls.derived = (*cls.derived, "clinical_path")
+
+    def shape(self, rows: int) -> tuple[Hashable, ...]:
+        return *super().shape(rows), self.clinical_path, self.members
+
+    def footprint(self, layout: Layout, rows: int) -> Footprint:
+        one = super().footprint(layout, rows)
+        return Footprint(self.members * one.memory, self.members * one.work, one.steps)
 
     @classmethod
-    def _judge(cls, settings: Sequence[Self], stack: Stack) -> Callable[[Tensor, Batch], Tensor] | None:
-        return None if settings[0].select == "c_index" else partial(cls.criterion, settings, stack.known)
+    def fit(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
+        shared, members = settings[0], pack.members
+        paths: Sequence[np.ndarray] = ()
+        if shared.clinical_path and CLINICAL in members[0].train.blocks:
+            paths, trains, valids = zip(*(_on_path(m.train, m.valid) for m in members), strict=True)
+            members = [replace(m, train=t, valid=v) for m, t, v in zip(members, trains, valids, strict=True)]
+        if shared.members == 1:
+            outcomes = cls.fit_networks(settings, replace(pack, members=members))
+        else:
+            copies = [copy_of(m, number, pack.start > 0) for number in range(shared.members) for m in members]
+            each = cls.fit_networks([*settings] * shared.members, replace(pack, members=copies))
+            outcomes = [together(each[i :: len(members)]) for i in range(len(members))]
+        for outcome, path in zip(outcomes, paths, strict=False):
+            path = path if shared.members == 1 else np.tile(path, (shared.members, 1))
+            outcome.weights = outcome.weights and outcome.weights | {_PATH: path}
+        return outcomes
+
+    @classmethod
+    def fit_networks(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
+        """Trains one network for each of the pack's members, among which are now the copies to average."""
+        return super().fit(settings, pack)
+
+    @classmethod
+    def in_training(cls, settings: Sequence[Self], stack: Stack, rows: Rows) -> Network:
+        """`network`, with what the options add to it. rows: any member's."""
+        network, copies, offset = cls.network(settings, stack), settings[0].members, isinstance(rows, OffsetRows)
+        if offset and not hazard_layer(network):
+            raise UserError(
+                f"clinical_path needs a network that ends in a layer of one unit without a bias, and "
+                f"{cls.name} has none. End it with nn.layers.Risk, or leave clinical_path out."
+            )
+        return Combined(network, copies, offset) if offset or copies > 1 else network
+
+    @classmethod
+    def _train(cls, settings: Sequence[Self], stack: Stack, pack: Pack) -> list[Outcome]:
+        network = cls.in_training(settings, stack, pack.members[0].train)
+        fed = cache(lambda rows: rows.fed() if isinstance(rows, OffsetRows) else rows)
+        members = [replace(m, train=fed(m.train), valid=fed(m.valid)) for m in pack.members]
+        judge = None if settings[0].select == "c_index" else partial(cls.criterion, settings, stack.known)
+        return train(network, stack, settings, replace(pack, members=members), judge)
+
+    def copies(self, weights: Weights) -> list[Weights]:
+        if self.members == 1:
+            return [weights]
+        return [{name: array[i] for name, array in weights.items()} for i in range(self.members)]
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        return self.infer(weights, rows, device, lambda network, batch: [network(batch)])[0]
+        risk = self.infer(weights, rows, device, lambda network, batch: [network(batch)])[0]
+        return risk + self.copies(weights)[0][_PATH] @ rows.blocks[CLINICAL] if _PATH in weights else risk
+
+
+@lru_cache(maxsize=6)
+def _on_path(train: Rows, valid: Rows | None) -> tuple[np.ndarray, Rows, Rows | None]:
+    """The coefficients of `clinical_cox`, and both sets of rows with its risk as their offset."""
+    path = ClinicalCox().estimate(train, 0)["coefficients"]
+
+    def offset(rows: Rows) -> Rows:
+        return OffsetRows.of(rows, path @ rows.blocks[CLINICAL])
+
+    return path, offset(train), valid and offset(valid)

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from raysurv.errors import UserError, nearest
+from raysurv.models.auto.model import Auto
 from raysurv.models.base import Model
 from raysurv.models.baselines.boosting import XgbAft, XgbClassifier, XgbCox
 from raysurv.models.baselines.classifiers import Knn, RandomForest, Svm
@@ -34,6 +35,7 @@ from raysurv.models.networks.salmon import Salmon
 from raysurv.models.networks.surv_omivae import SurvOmiVae
 
 _ALL: list[type[Model]] = [
+    Auto,
     AutoSurv, SurvOmiVae, CoxPasnet, Salmon, CoxNnet, DeepSurv, Aecox, Ewas,
     Mdcadon, Mogonet, Mocsc, Fnn, DeepOmicsSurv, DeepHit, Cnn, Rnn,
     ClinicalCox, CoxPh, Coxnet, Rsf, SurvivalSvm, XgbCox, XgbAft, Knn, Svm, RandomForest, XgbClassifier,

@@ -67,16 +67,16 @@ class WideModel(NeuralModel):
         return NeuralModel.footprint(self.sized(layout), spanned if self.in_row_space else layout, rows)
 
     @classmethod
-    def fit(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
+    def fit_networks(cls, settings: Sequence[Self], pack: Pack) -> list[Outcome]:
         if not settings[0].in_row_space:
-            return super().fit(settings, pack)
+            return super().fit_networks(settings, pack)
         sized = [
             model.sized(member.train.layout) for model, member in zip(settings, pack.members, strict=True)
         ]
         members = [
             model._moved(member, pack.start) for model, member in zip(sized, pack.members, strict=True)
         ]
-        outcomes = super().fit(sized, replace(pack, members=members))
+        outcomes = super().fit_networks(sized, replace(pack, members=members))
         for model, member, outcome in zip(sized, pack.members, outcomes, strict=True):
             if outcome.weights is not member.earlier.weights:
                 outcome.weights = outcome.weights and model._moved_back(member, outcome.weights, pack.start)
@@ -85,7 +85,8 @@ class WideModel(NeuralModel):
     def _start(self, member: Member, epoch: int) -> tuple[np.ndarray, Weights]:
         """The first layer's starting weight on all blocks side by side, and the other starting weights."""
         layout = member.train.layout
-        weights = take(dict(slots_of(self.network([self], Stack([layout], [member.seed])))), 0)
+        network = self.in_training([self], Stack([layout], [member.seed]), member.train)
+        weights = take(dict(slots_of(network)), 0)
         weights |= {} if epoch else member.earlier.state
         return np.hstack([weights.pop(_part(i)) for i in range(len(layout.widths))]), weights
 

@@ -1,0 +1,1 @@
+"""`auto`, the default model. `model` assembles it from the other files' parts."""

@@ -1,0 +1,110 @@
+"""The priors on the covariates and on the omics layers. Scales are in log hazard ratios."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysurv.features.levels import covariates_of, places
+from raysurv.nn.rows import CLINICAL, Rows
+from raysurv.stats.axes import principal_axes
+from raysurv.stats.evidence import Group
+
+_NUMBER, _BEND, _LEVEL, _STEP = 0.35, 0.15, 0.22, 0.3
+_CLINICAL_SPREAD = 0.7
+_OMICS, _OMICS_SPREAD = 0.7, 0.6
+_FLATTENING = 0.2
+_AXES, _MOST_AXES, _LEADING = 200, 800, 10
+_SHARE = "equal"
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """A group whose columns are `basis` (columns, features) times a block, or times its `bend` if `bent`.
+
+    leading: (summaries, features), the directions of the block that may also bend or interact.
+    """
+
+    block: str
+    name: str
+    basis: np.ndarray
+    group: Group
+    leading: np.ndarray
+    bent: bool = False
+
+
+def bend(x: np.ndarray) -> np.ndarray:
+    """A parabola near the mean and straight beyond. With a slope, it makes a U, a hinge or a plateau."""
+    return np.sqrt(1 + x * x)
+
+
+def clinical_effects(train: Rows) -> list[Effect]:
+    """A number has a slope and a bend. Levels each have an effect, and if they are ordered a trend too."""
+    x = train.blocks.get(CLINICAL, np.zeros((0, len(train)))).astype(np.float64)
+    effects, start, unit = [], 0, np.eye(len(x))
+
+    def add(name: str, basis: np.ndarray, usual: float, leading: int = 0, bent: bool = False) -> None:
+        group = Group(_centred(basis @ (bend(x) if bent else x)), usual, _CLINICAL_SPREAD)
+        effects.append(Effect(CLINICAL, name, basis, group, basis[:leading], bent))
+
+    for covariate in covariates_of(train):
+        own, start = unit[start : start + covariate.columns], start + covariate.columns
+        if not (own @ x).any():
+            continue
+        if covariate.levels is None:
+            add(covariate.name, own, _NUMBER)
+            if len(np.unique(own @ x)) > 2:
+                add(covariate.name, own / max(bend(own @ x).std(), 0.1), _BEND, bent=True)
+        else:
+            add(covariate.name, own, _LEVEL)
+            if not np.isnan(place := places(covariate.levels)).all():
+                add(covariate.name, _trend(place) @ own, _STEP, leading=1)
+    return effects
+
+
+def _trend(place: np.ndarray) -> np.ndarray:
+    """(columns, levels): a straight line through the levels, and a random walk around it."""
+    placed = ~np.isnan(place)
+    place = place / max(np.ptp(place[placed]) / 3, 1)  # however many levels, they span three steps at most
+    steps = np.unique(place[placed])
+    shapes = np.vstack([place, (place >= steps[1:, None]) * np.sqrt(np.diff(steps))[:, None] / 2])
+    return np.where(placed, shapes - shapes[:, placed].mean(1, keepdims=True), 0)
+
+
+def layer_effects(train: Rows, seed: int) -> list[Effect]:
+    """A ridge on each layer's principal components, whose scale is the deviation of the layer's risk."""
+    count = int(np.clip(train.event.sum() // 3, _AXES, _MOST_AXES))
+    blocks = {name: train.blocks[name] for name in train.layout.omics}
+    totals = {name: float(block.var(1).sum()) for name, block in blocks.items()}
+    effects = []
+    for name, block in blocks.items():
+        if not totals[name]:
+            continue
+        x = _centred(block)
+        axes = _axes(x, count, seed)
+        scores = (axes @ x).astype(np.float64)
+        variance = scores.var(1)
+        gain = variance**-_FLATTENING
+        gain /= np.sqrt(gain**2 @ variance / variance.sum() * totals[name])
+        share = SHARE(name, blocks, totals)
+        group = Group(scores * gain[:, None], _OMICS * np.sqrt(share), _OMICS_SPREAD)
+        leading = axes[: _LEADING * (len(block) > _LEADING)]
+        effects.append(Effect(name, name, axes * gain[:, None].astype(np.float32), group, leading))
+    return effects
+
+
+def SHARE(name, blocks, totals):
+    return totals[name] / sum(totals.values())
+
+
+def _axes(x: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """(axes, features) of x (features, rows). A large x is first sketched, so that time is linear in its size."""
+    if min(x.shape) <= 5 * count:
+        return principal_axes(x.T, count).T.astype(np.float32)
+    span = np.random.default_rng(seed).standard_normal((len(x), count + 20), np.float32)
+    for _ in range(3):
+        span = np.linalg.qr(x @ (x.T @ span))[0]
+    return (span @ principal_axes(x.T @ span, count)).T.astype(np.float32)
+
+
+def _centred(x: np.ndarray) -> np.ndarray:
+    return x - x.mean(1, keepdims=True)

@@ -1,0 +1,149 @@
+"""`auto`: a Cox model that starts from the covariates, and takes from omics only what the evidence supports.
+
+1. Each covariate and each layer's principal components get a ridge penalty of their own, from the marginal
+   likelihood (`linear`).
+2. Single features, squares and products join if they are probable despite their number (`terms`).
+3. Small networks learn the rest. Their out-of-fold risk joins as one more column if it helps (`networks`).
+
+Nothing is picked on a validation C, so there is nothing to search.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from raysurv.features.filters import MostVariable
+from raysurv.features.scalers import LogIfRaw, Ranks
+from raysurv.features.step import Step
+from raysurv.models.auto import networks
+from raysurv.models.auto.linear import Effect, bend, clinical_effects, layer_effects
+from raysurv.models.auto.terms import Term, further_terms, products
+from raysurv.models.auto.variables import Variables, read
+from raysurv.models.base import Footprint
+from raysurv.models.estimated import Estimated
+from raysurv.models.preparation import OmicsModel
+from raysurv.nn.rows import CLINICAL, Layout, Rows
+from raysurv.nn.stack import Weights
+from raysurv.parameters import Count
+from raysurv.stats.cox import CoxRegression
+from raysurv.stats.evidence import Group, Posterior
+
+_SEARCHES = 4
+_NETWORK = "network/"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Estimated, OmicsModel):
+    """The default: covariates first, then as much of each layer and of non-linear effects as the data support."""
+
+    name: ClassVar[str] = "auto"
+
+    max_features: Count = 20_000
+    terms: bool = True
+    networks: bool = True
+
+    def robust_steps(self) -> tuple[Step, ...]:
+        return LogIfRaw(), MostVariable(self.most_features()), Ranks()
+
+    def footprint(self, layout: Layout, rows: int) -> Footprint:
+        """A fit takes about a second, so it is given a pack to itself, and workers share the folds."""
+        cells = rows * sum(layout.widths.values())
+        return Footprint(memory=2e7 + 12 * cells, work=2e10 + 1e8 * rows + 2e4 * cells)
+
+    def estimate(self, train: Rows, seed: int) -> Weights:
+        effects = clinical_effects(train) + layer_effects(train, seed)
+        if not (effects and train.event.any()):
+            return {"centre": np.zeros(1), "parts": np.array([], str), "deviations": np.zeros(0)}
+        cox = CoxRegression(train.time, train.event, train.strata)
+        posterior = Posterior.of(cox, [effect.group for effect in effects])
+
+        variables = Variables(train, effects)
+        terms: list[Term] = []
+        for _ in range(_SEARCHES * self.terms):
+            if not (more := further_terms(variables, posterior, terms)):
+                break
+            terms += more
+            posterior = Posterior.of(cox, [*posterior.groups, *(term.group for term in more)])
+
+        pairs = np.array([term.pair for term in terms], int).reshape(-1, 2)
+        used, learnt = np.union1d(pairs, [0]), {}
+        inputs = np.union1d(used, np.flatnonzero(variables.core))
+        if self.networks and (
+            found := networks.fit_networks(variables.values[inputs[1:]], posterior.risk, train, seed)
+        ):
+            blend = Posterior.of(cox, [*posterior.groups, Group(found.held_out[None], 1.0)])
+            if (weight := blend.groups[-1].fitted)[0] > 0:
+                learnt = {_NETWORK + name: array for name, array in found.weights.items()} | {"blend": weight}
+                posterior, used = blend, inputs
+
+        groups = posterior.groups
+        weights = _linear_weights(effects, groups, train) | _summary(effects, terms, groups) | learnt
+        if terms or learnt:
+            weights |= variables.saved(used) | {
+                "pairs": np.searchsorted(used, pairs),
+                "term_centres": np.array([term.centre for term in terms]),
+                "term_slopes": np.array([group.fitted[0] for group in groups[len(effects) :][: len(terms)]]),
+            }
+        return weights | {"centre": self.risk(weights | {"centre": np.zeros(1)}, train, "cpu").mean()[None]}
+
+    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
+        """The log hazard ratio to the average training patient."""
+        risk = np.zeros(len(rows)) - weights["centre"]
+        for name in rows.layout.omics:
+            if f"slopes/{name}" in weights:
+                risk += weights[f"slopes/{name}"] @ rows.blocks[name]
+        if "range" in weights:
+            x = rows.blocks[CLINICAL].clip(*weights["range"])
+            risk += weights[f"slopes/{CLINICAL}"] @ x + weights[f"bends/{CLINICAL}"] @ bend(x)
+        if "pairs" in weights:
+            (values, present), pairs = read(weights, rows), weights["pairs"]
+            risk += weights["term_slopes"] @ products(values[pairs], present[pairs], weights["term_centres"])
+            if own := _network_weights(weights):
+                risk += weights["blend"] * networks.mean_risk(own, values[1:], device)
+        return risk
+
+    def describe(self, weights: Weights) -> str:
+        """One sentence on what this fit is made of."""
+        named = zip(weights["parts"], weights["deviations"], strict=True)
+        parts = [f"{name} ({deviation:.2f})" for name, deviation in named]
+        if not parts:
+            return "The same risk for every patient, as no input varies or no event was observed."
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        return f"A Cox model of {listed}, each shown with the standard deviation of its log hazard ratio."
+
+
+def _network_weights(weights: Weights) -> Weights:
+    return {name.removeprefix(_NETWORK): x for name, x in weights.items() if name.startswith(_NETWORK)}
+
+
+def _linear_weights(effects: Sequence[Effect], groups: Sequence[Group], train: Rows) -> Weights:
+    """One slope for each feature, and a bend for each covariate, which is held within its training range."""
+    weights: Weights = {}
+    if effects[0].block == CLINICAL:
+        x = train.blocks[CLINICAL]
+        weights = {"range": np.stack([x.min(1), x.max(1)])[:, :, None], f"bends/{CLINICAL}": 0 * x[:, 0]}
+    for effect, group in zip(effects, groups, strict=False):
+        name = f"{'bends' if effect.bent else 'slopes'}/{effect.block}"
+        weights[name] = (weights.get(name, 0) + group.fitted @ effect.basis).astype(np.float32)
+    return weights
+
+
+def _summary(effects: Sequence[Effect], terms: Sequence[Term], groups: Sequence[Group]) -> Weights:
+    """The parts by name, and how much each one's risk varies among the training rows."""
+    covariates = len({effect.name for effect in effects if effect.block == CLINICAL})
+    names = [_counted(covariates, "covariate") if e.block == CLINICAL else f"the {e.name} layer" for e in effects]
+    kinds = [
+        "single feature" if not first else "square" if first == second else "interaction"
+        for first, second in (term.pair for term in terms)
+    ]
+    names += [_counted(kinds.count(kind), kind) for kind in kinds]
+    risks: dict[str, np.ndarray] = {}
+    for name, group in zip([*names, "an average of small neural networks"], groups, strict=False):
+        risks[name] = risks.get(name, 0) + group.risk
+    return {"parts": np.array(list(risks)), "deviations": np.array([risk.std() for risk in risks.values()])}
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count > 1)}"

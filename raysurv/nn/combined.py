@@ -1,0 +1,104 @@
+"""Two ways to combine any risk network: with a risk that is known beforehand, and with copies of itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor
+
+from raysurv.keys import seed_for
+from raysurv.nn.batches import Batch
+from raysurv.nn.concordance import concordance
+from raysurv.nn.layers import Linear
+from raysurv.nn.loop import Member, Outcome
+from raysurv.nn.network import Network, RiskNetwork
+from raysurv.nn.rows import Rows
+from raysurv.nn.stack import Weights, by_member
+
+_OFFSET = "/offset"  # no layer can have this name
+
+
+@dataclass(frozen=True, eq=False)
+class OffsetRows(Rows):
+    """offset: (rows,), a log hazard ratio that the network only has to add to."""
+
+    offset: np.ndarray = field(kw_only=True)
+
+    @classmethod
+    def of(cls, rows: Rows, offset: np.ndarray) -> Self:
+        return cls(rows.blocks, rows.time, rows.event, rows.present, rows.pathways, rows.strata, offset=offset)
+
+    def fed(self) -> Rows:
+        """With the offset as one more block, so that it follows its rows into batches."""
+        return replace(self, blocks=self.blocks | {_OFFSET: self.offset[None]})
+
+
+def hazard_layer(network: Network) -> Linear | None:
+    """The layer that gives the log hazard: the first with one unit and, as a Cox loss has no use for it, no bias."""
+    layers = (module for module in network.modules() if isinstance(module, Linear))
+    return next((x for x in layers if x.bias is None and x.weight.shape[1] == 1), None)
+
+
+class Combined(RiskNetwork):
+    """`inner` in training, where its members are `copies` runs of the same members with other seeds.
+
+    Each copy learns by itself, and is scored by the mean risk of all. With `offset`, the hazard layer starts
+    from zero and the rows' offset is added to its output, so that every loss of `inner` sees their sum.
+    """
+
+    def __init__(self, inner: Network, copies: int, offset: bool) -> None:
+        super().__init__()
+        self.inner, self.copies = inner, copies
+        self.offset: Tensor | None = None
+        if offset and (layer := hazard_layer(inner)):
+            layer.weight.detach().zero_()
+            layer.register_forward_hook(self._add_offset)
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Iterator:
+        """Weights keep the names that they have in `inner`, by which stages hand them on."""
+        return self.inner.named_modules(*args, **kwargs)
+
+    def forward(self, batch: Batch) -> Tensor:
+        risk = self.inner(self._own(batch))
+        return risk.view(self.copies, -1, risk.shape[1]).mean(0).repeat(self.copies, 1)
+
+    def loss(self, batch: Batch, measure: bool) -> Tensor:
+        return self.inner.loss(self._own(batch), measure)
+
+    def score(self, batch: Batch) -> Tensor:
+        return concordance(self(batch), batch.sets)
+
+    def after_step(self, batch: Batch) -> None:
+        self.inner.after_step(self._own(batch))
+
+    def _own(self, batch: Batch) -> Batch:
+        blocks = dict(batch.blocks)
+        self.offset = blocks.pop(_OFFSET, None)
+        return replace(batch, blocks=blocks)
+
+    def _add_offset(self, layer: Linear, inputs: tuple, risk: Tensor) -> Tensor:
+        return risk if self.offset is None else risk + by_member(self.offset, len(risk))
+
+
+def copy_of(member: Member, number: int, resumed: bool) -> Member:
+    """The first copy has the member's own seed. All start from the same pretrained weights, if any."""
+    earlier = member.earlier
+    if resumed:
+        weights, state = ({k: x[number] for k, x in own.items()} for own in (earlier.weights, earlier.state))
+        earlier = Outcome(earlier.curve, weights, state)
+    return replace(member, seed=seed_for(member.seed, number) if number else member.seed, earlier=earlier)
+
+
+def together(copies: list[Outcome]) -> Outcome:
+    """One outcome, whose arrays have a leading axis for the copies."""
+    losses = np.mean([copy.curve.losses for copy in copies], axis=0).tolist()
+    return Outcome(
+        replace(copies[0].curve, losses=losses),
+        _stacked([copy.weights for copy in copies]),
+        _stacked([copy.state for copy in copies]),
+    )
+
+
+def _stacked(copies: list[Weights]) -> Weights:
+    return {name: np.stack([copy[name] for copy in copies]) for name in copies[0]}
