@@ -63,7 +63,6 @@ def draft_study(files: Files, folder: Path, id: str | None, time: Sequence[str],
 
     omics = {name: path(file) for name, file in files.omics.items()}
     gene_sets = _yaml(path(files.gene_sets)) if files.gene_sets else None
-    models = ["deepsurv", *["autosurv"] * bool(gene_sets)] if omics else []
     lines = [
         "# Drafted by `raysurv init`. Read it through, then run `raysurv check` on it. docs/study.md has every key.",
         "seed: 0",
@@ -87,9 +86,9 @@ def draft_study(files: Files, folder: Path, id: str | None, time: Sequence[str],
         "  # batch: COLUMN  # `check` tests whether a site or batch predicts the outcome",
         "splits: {outer: 5, inner: 3}  # outer splits score; inner folds choose",
         "models:  # with covariates, clinical_cox is always added",
-        *(f"  - model: {model}" for model in models),
-        *([] if models else ["  # - model: deepsurv"]),
-        "search: {sampler: sobol, trials: 64, scheduler: halving}",
+        "  - model: auto  # needs no search; `raysurv models` lists the others",
+        f"  # - model: {'autosurv' if omics and gene_sets else 'deepsurv'}",
+        "search: {sampler: sobol, trials: 64, scheduler: halving}  # for the other models",
     ]
     return "\n".join(lines) + "\n"
 

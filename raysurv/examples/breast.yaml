@@ -11,6 +11,7 @@ cohort:
   omics: {mrna: mrna.csv}
 splits: {outer: 5, inner: 3}
 models:
+  - model: auto
   - model: deepsurv
   - model: autosurv
 search: {sampler: sobol, trials: 27, pretrain_trials: 4, scheduler: halving}

@@ -13,5 +13,6 @@ cohort:
   match: pair
 splits: {outer: 5, inner: 3}
 models:
+  - model: auto
   - model: ewas
     compare: {clusters: [64, 128], embedding: [16, 32]}

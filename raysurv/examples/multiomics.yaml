@@ -12,6 +12,7 @@ cohort:
   gene_sets: pathways.gmt
 splits: {outer: 5, inner: 3}
 models:
+  - model: auto
   - model: autosurv
   - model: deepsurv
 search: {sampler: sobol, trials: 16, pretrain_trials: 4, scheduler: halving}

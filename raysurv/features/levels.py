@@ -43,7 +43,9 @@ class DescribedRows(Rows):
     def of(cls, rows: Rows, names: Iterable[str], state: State) -> Self:
         """state: that of the fitted feature plan."""
         levels = {name: state.get(f"{CLINICAL}/levels/{name}") for name in names if CLINICAL in rows.blocks}
-        found = (Covariate(name, None if own is None else tuple(own.tolist())) for name, own in levels.items())
+        found = (
+            Covariate(name, None if own is None else tuple(own.tolist())) for name, own in levels.items()
+        )
         return cls(**vars(rows), covariates=tuple(found))
 
 

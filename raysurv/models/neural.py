@@ -3,20 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raysurv.errors import UserError
 from raysurv.models.base import Footprint, Stage
-from raysurv.models.baselines.clinical_cox import ClinicalCox
+from raysurv.models.clinical_path import on_path
 from raysurv.models.preparation import OmicsModel
-from raysurv.models.targets import Classifier, TimePredictor
 from raysurv.nn.batches import Batch, Feed, steps_per_epoch
-from raysurv.nn.combined import Combined, OffsetRows, copy_of, hazard_layer, together
+from raysurv.nn.combined import Combined, OffsetRows, copy_of, output_layer, together
 from raysurv.nn.cox import Ties
 from raysurv.nn.loop import Outcome, Pack, Training, train
 from raysurv.nn.network import Network
@@ -109,11 +107,6 @@ class NeuralModel(NeuralStage, OmicsModel):
     clinical_path: bool = False
     members: Members = 1
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if issubclass(cls, Classifier | TimePredictor):  # a log hazard cannot be added to a chance or a time
-            cls.derived = (*cls.derived, "clinical_path")
-
     def shape(self, rows: int) -> tuple[Hashable, ...]:
         return *super().shape(rows), self.clinical_path, self.members
 
@@ -126,7 +119,8 @@ class NeuralModel(NeuralStage, OmicsModel):
         shared, members = settings[0], pack.members
         paths: Sequence[np.ndarray] = ()
         if shared.clinical_path and CLINICAL in members[0].train.blocks:
-            paths, trains, valids = zip(*(_on_path(m.train, m.valid) for m in members), strict=True)
+            once = cache(partial(on_path, shared))
+            paths, trains, valids = zip(*(once(m.train, m.valid) for m in members), strict=True)
             members = [replace(m, train=t, valid=v) for m, t, v in zip(members, trains, valids, strict=True)]
         if shared.members == 1:
             outcomes = cls.fit_networks(settings, replace(pack, members=members))
@@ -135,7 +129,7 @@ class NeuralModel(NeuralStage, OmicsModel):
             each = cls.fit_networks([*settings] * shared.members, replace(pack, members=copies))
             outcomes = [together(each[i :: len(members)]) for i in range(len(members))]
         for outcome, path in zip(outcomes, paths, strict=False):
-            path = path if shared.members == 1 else np.tile(path, (shared.members, 1))
+            path = path if shared.members == 1 else np.stack([path] * shared.members)
             outcome.weights = outcome.weights and outcome.weights | {_PATH: path}
         return outcomes
 
@@ -147,13 +141,8 @@ class NeuralModel(NeuralStage, OmicsModel):
     @classmethod
     def in_training(cls, settings: Sequence[Self], stack: Stack, rows: Rows) -> Network:
         """`network`, with what the options add to it. rows: any member's."""
-        network, copies, offset = cls.network(settings, stack), settings[0].members, isinstance(rows, OffsetRows)
-        if offset and not hazard_layer(network):
-            raise UserError(
-                f"clinical_path needs a network that ends in a layer of one unit without a bias, and "
-                f"{cls.name} has none. End it with nn.layers.Risk, or leave clinical_path out."
-            )
-        return Combined(network, copies, offset) if offset or copies > 1 else network
+        network, copies = cls.network(settings, stack), settings[0].members
+        return Combined(network, copies, rows) if copies > 1 or isinstance(rows, OffsetRows) else network
 
     @classmethod
     def _train(cls, settings: Sequence[Self], stack: Stack, pack: Pack) -> list[Outcome]:
@@ -169,16 +158,11 @@ class NeuralModel(NeuralStage, OmicsModel):
         return [{name: array[i] for name, array in weights.items()} for i in range(self.members)]
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        risk = self.infer(weights, rows, device, lambda network, batch: [network(batch)])[0]
-        return risk + self.copies(weights)[0][_PATH] @ rows.blocks[CLINICAL] if _PATH in weights else risk
+        def output(network: Network, batch: Batch) -> list[Tensor]:
+            if _PATH in weights:
+                x = batch.blocks[CLINICAL]
+                offset = x.new_tensor(self.copies(weights)[0][_PATH]) @ x
+                output_layer(network, offset.shape[1]).register_forward_hook(lambda _, __, y: y + offset)
+            return [network(batch)]
 
-
-@lru_cache(maxsize=6)
-def _on_path(train: Rows, valid: Rows | None) -> tuple[np.ndarray, Rows, Rows | None]:
-    """The coefficients of `clinical_cox`, and both sets of rows with its risk as their offset."""
-    path = ClinicalCox().estimate(train, 0)["coefficients"]
-
-    def offset(rows: Rows) -> Rows:
-        return OffsetRows.of(rows, path @ rows.blocks[CLINICAL])
-
-    return path, offset(train), valid and offset(valid)
+        return self.infer(weights, rows, device, output)[0]

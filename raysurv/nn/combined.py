@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
+from raysurv.errors import UserError
 from raysurv.keys import seed_for
 from raysurv.nn.batches import Batch
 from raysurv.nn.concordance import concordance
@@ -21,37 +22,47 @@ _OFFSET = "/offset"  # no layer can have this name
 
 @dataclass(frozen=True, eq=False)
 class OffsetRows(Rows):
-    """offset: (rows,), a log hazard ratio that the network only has to add to."""
+    """offset: (output units, rows), which the network's output layer only has to add to."""
 
     offset: np.ndarray = field(kw_only=True)
 
     @classmethod
     def of(cls, rows: Rows, offset: np.ndarray) -> Self:
-        return cls(rows.blocks, rows.time, rows.event, rows.present, rows.pathways, rows.strata, offset=offset)
+        return cls(
+            rows.blocks, rows.time, rows.event, rows.present, rows.pathways, rows.strata, offset=offset
+        )
 
     def fed(self) -> Rows:
         """With the offset as one more block, so that it follows its rows into batches."""
-        return replace(self, blocks=self.blocks | {_OFFSET: self.offset[None]})
+        return replace(self, blocks=self.blocks | {_OFFSET: self.offset})
 
 
-def hazard_layer(network: Network) -> Linear | None:
-    """The layer that gives the log hazard: the first with one unit and, as a Cox loss has no use for it, no bias."""
-    layers = (module for module in network.modules() if isinstance(module, Linear))
-    return next((x for x in layers if x.bias is None and x.weight.shape[1] == 1), None)
+def output_layer(network: Network, units: int) -> Linear:
+    """Among the layers of that many units, the first that is named `output`, or else the last."""
+    layers = {
+        n: x for n, x in network.named_modules() if isinstance(x, Linear) and x.weight.shape[1] == units
+    }
+    if not layers:
+        raise UserError(
+            f"clinical_path needs a network that ends in a `Linear` layer of {units} unit(s), and this one has "
+            "none. Leave clinical_path out."
+        )
+    return next((x for name, x in layers.items() if name.endswith("output")), [*layers.values()][-1])
 
 
 class Combined(RiskNetwork):
     """`inner` in training, where its members are `copies` runs of the same members with other seeds.
 
-    Each copy learns by itself, and is scored by the mean risk of all. With `offset`, the hazard layer starts
-    from zero and the rows' offset is added to its output, so that every loss of `inner` sees their sum.
+    Each copy learns by itself, and is scored by the mean risk of all. If `rows` have an offset, the output
+    layer starts from zero and the offset is added right there, so that every loss of `inner` sees their sum.
     """
 
-    def __init__(self, inner: Network, copies: int, offset: bool) -> None:
+    def __init__(self, inner: Network, copies: int, rows: Rows) -> None:
         super().__init__()
         self.inner, self.copies = inner, copies
         self.offset: Tensor | None = None
-        if offset and (layer := hazard_layer(inner)):
+        if isinstance(rows, OffsetRows):
+            layer = output_layer(inner, len(rows.offset))
             layer.weight.detach().zero_()
             layer.register_forward_hook(self._add_offset)
 
@@ -77,8 +88,8 @@ class Combined(RiskNetwork):
         self.offset = blocks.pop(_OFFSET, None)
         return replace(batch, blocks=blocks)
 
-    def _add_offset(self, layer: Linear, inputs: tuple, risk: Tensor) -> Tensor:
-        return risk if self.offset is None else risk + by_member(self.offset, len(risk))
+    def _add_offset(self, layer: Linear, inputs: tuple, output: Tensor) -> Tensor:
+        return output if self.offset is None else output + by_member(self.offset, len(output))
 
 
 def copy_of(member: Member, number: int, resumed: bool) -> Member:

@@ -12,14 +12,16 @@ from raysurv.nn.cox import loss_and_slope
 from raysurv.stats.cox import CoxRegression
 
 _ROUNDS = 2
-_GRID = np.linspace(-3, 3, 25)  # in deviations of the prior on a log scale
+_GRID = np.linspace(-7, 7, 43)  # logs of a scale, in spreads from the usual
+_PRIOR = (1 + _GRID**2 / 3) ** -2  # three degrees of freedom
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
     """columns: (columns, rows). Their coefficients are normal, with mean 0 and deviation `scale`.
 
-    The scale itself is log-normal, with median `usual` and deviation `spread`. A spread of 0 fixes it.
+    The log of the scale has a Student's t prior, centred on `usual` and as wide as `spread`. Its heavy tails let
+    clear evidence overrule it either way. A spread of 0 fixes the scale.
     """
 
     columns: np.ndarray
@@ -71,6 +73,9 @@ class Posterior:
             posterior = cls.given_scales(cox, posterior._rescaled())
         return posterior
 
+    def joined_by(self, groups: Sequence[Group]) -> Self:
+        return self.of(self.cox, [*self.groups, *groups])
+
     @cached_property
     def risk(self) -> np.ndarray:
         return np.sum([group.risk for group in self.groups], axis=0)
@@ -81,6 +86,10 @@ class Posterior:
         _, slope = loss_and_slope(torch.from_numpy(self.risk[None, self.cox.order]), self.cox.sets)
         return -self.cox.events * slope[0].numpy()[self.cox.order.argsort()]
 
+    @property
+    def expected(self) -> np.ndarray:
+        return self.cox.event.numpy()[self.cox.order.argsort()] - self.residuals
+
     def scores(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For further (columns, rows): the likelihood's slope, and the information that the model leaves."""
         order, count = self.cox.order, len(columns)
@@ -88,8 +97,7 @@ class Posterior:
         x -= x.mean(1, keepdims=True)
         risk = torch.from_numpy(self.risk[None, order])
         means = self.cox.risk_set_means(torch.from_numpy(x)[None], risk)[0].numpy()
-        expected = self.cox.event.numpy() - self.residuals[order]
-        own, shared = np.hsplit((x[:count] * expected) @ x.T - means[:count] @ means.T, [count])
+        own, shared = np.hsplit((x[:count] * self.expected[order]) @ x.T - means[:count] @ means.T, [count])
         return columns @ self.residuals, own - shared @ self.covariance @ shared.T
 
     def _rescaled(self) -> list[Group]:
@@ -108,8 +116,8 @@ class Posterior:
             slope = axes.T @ mean[own] / before
             logs = np.log(group.usual) + group.spread * _GRID
             after = 1 / (information + np.exp(-2 * logs)[:, None])  # (scales, columns)
-            evidence = (slope**2 * after + np.log(after) - 2 * logs[:, None]).sum(1) / 2 - _GRID**2 / 2
-            chances, freedom = np.exp(evidence - evidence.max()), after @ information
+            evidence = (slope**2 * after + np.log(after) - 2 * logs[:, None]).sum(1) / 2
+            chances, freedom = _PRIOR * np.exp(evidence - evidence.max()), after @ information
             scale = np.exp(np.interp(chances @ freedom / chances.sum(), freedom, logs))
             groups[i], now = replace(group, scale=scale), 1 / (information + scale**-2)
             pull = covariance[:, own] @ axes / before

@@ -192,7 +192,7 @@ def test_init_drafts_a_study_that_is_ready_and_leaves_leaks_out(tmp_path, monkey
         "months",
         ["Diagnosis Age", "stage"],
     )
-    assert ([arm.name for arm in plan.arms], len(plan.cohort)) == (["deepsurv", "clinical_cox"], 120)
+    assert ([arm.name for arm in plan.arms], len(plan.cohort)) == (["auto", "clinical_cox"], 120)
     assert "DFS" not in output
     with pytest.raises(UserError, match="cannot write a new file"):
         CliRunner().invoke(app, words, catch_exceptions=False)

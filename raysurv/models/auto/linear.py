@@ -9,12 +9,14 @@ from raysurv.nn.rows import CLINICAL, Rows
 from raysurv.stats.axes import principal_axes
 from raysurv.stats.evidence import Group
 
-_NUMBER, _BEND, _LEVEL, _STEP = 0.35, 0.15, 0.22, 0.3
-_CLINICAL_SPREAD = 0.7
-_OMICS, _OMICS_SPREAD = 0.7, 0.6
-_FLATTENING = 0.2
-_AXES, _MOST_AXES, _LEADING = 200, 800, 10
-_SHARE = "equal"
+_NUMBER, _BEND = 0.35, 0.12  # for a standard deviation of a number, and of its bend
+_LEVEL, _STEP = 0.2, 0.3  # for one level by itself, and for a step from one ordered level to the next
+_MANY_COVARIATES = 8  # more of them share what this many would have
+_OMICS = 0.8  # for the risk from all layers together
+_CLINICAL_SPREAD, _OMICS_SPREAD = 0.4, 0.5
+_CALLS, _CALLS_WEIGHT, _LEAST_SHARE = 8, 0.03, 0.005
+_FLATTENING = 0.2  # a component's coefficient has a scale of its variance to minus this power
+_AXES, _MOST_AXES, _LEADING = 200, 1000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +43,14 @@ def clinical_effects(train: Rows) -> list[Effect]:
     """A number has a slope and a bend. Levels each have an effect, and if they are ordered a trend too."""
     x = train.blocks.get(CLINICAL, np.zeros((0, len(train)))).astype(np.float64)
     effects, start, unit = [], 0, np.eye(len(x))
+    covariates = covariates_of(train)
+    share = _MANY_COVARIATES / max(len(covariates), _MANY_COVARIATES)
 
     def add(name: str, basis: np.ndarray, usual: float, leading: int = 0, bent: bool = False) -> None:
-        group = Group(_centred(basis @ (bend(x) if bent else x)), usual, _CLINICAL_SPREAD)
+        group = Group(_centred(basis @ (bend(x) if bent else x)), usual * np.sqrt(share), _CLINICAL_SPREAD)
         effects.append(Effect(CLINICAL, name, basis, group, basis[:leading], bent))
 
-    for covariate in covariates_of(train):
+    for covariate in covariates:
         own, start = unit[start : start + covariate.columns], start + covariate.columns
         if not (own @ x).any():
             continue
@@ -72,28 +76,25 @@ def _trend(place: np.ndarray) -> np.ndarray:
 
 def layer_effects(train: Rows, seed: int) -> list[Effect]:
     """A ridge on each layer's principal components, whose scale is the deviation of the layer's risk."""
-    count = int(np.clip(train.event.sum() // 3, _AXES, _MOST_AXES))
-    blocks = {name: train.blocks[name] for name in train.layout.omics}
-    totals = {name: float(block.var(1).sum()) for name, block in blocks.items()}
+    blocks = {name: train.blocks[name] for name in train.layout.omics if np.ptp(train.blocks[name], 1).any()}
+    weights = {name: _weight(block) for name, block in blocks.items()}
     effects = []
     for name, block in blocks.items():
-        if not totals[name]:
-            continue
-        x = _centred(block)
-        axes = _axes(x, count, seed)
+        share, x = max(weights[name] / sum(weights.values()), _LEAST_SHARE), _centred(block)
+        axes = _axes(x, max(_AXES, round(share * min(train.event.sum() / 3, _MOST_AXES))), seed)
         scores = (axes @ x).astype(np.float64)
         variance = scores.var(1)
         gain = variance**-_FLATTENING
-        gain /= np.sqrt(gain**2 @ variance / variance.sum() * totals[name])
-        share = SHARE(name, blocks, totals)
+        gain /= np.sqrt(gain**2 @ variance / variance.sum() * np.square(x).mean(1).sum(dtype=np.float64))
         group = Group(scores * gain[:, None], _OMICS * np.sqrt(share), _OMICS_SPREAD)
-        leading = axes[: _LEADING * (len(block) > _LEADING)]
-        effects.append(Effect(name, name, axes * gain[:, None].astype(np.float32), group, leading))
+        effects.append(Effect(name, name, axes * gain[:, None].astype(np.float32), group, axes[:_LEADING]))
     return effects
 
 
-def SHARE(name, blocks, totals):
-    return totals[name] / sum(totals.values())
+def _weight(block: np.ndarray) -> float:
+    """What is expected of a layer: more if it is wide, and little if it holds calls, as of mutations or copies."""
+    values = np.median([len(np.unique(feature)) for feature in block[:: 1 + len(block) // 50]])
+    return np.sqrt(len(block)) * (_CALLS_WEIGHT if values <= _CALLS else 1)
 
 
 def _axes(x: np.ndarray, count: int, seed: int) -> np.ndarray:

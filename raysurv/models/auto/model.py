@@ -2,14 +2,14 @@
 
 1. Each covariate and each layer's principal components get a ridge penalty of their own, from the marginal
    likelihood (`linear`).
-2. Single features, squares and products join if they are probable despite their number (`terms`).
+2. Single features, curves and interactions join if they are probable despite their number (`terms`).
 3. Small networks learn the rest. Their out-of-fold risk joins as one more column if it helps (`networks`).
 
 Nothing is picked on a validation C, so there is nothing to search.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -17,9 +17,9 @@ import numpy as np
 from raysurv.features.filters import MostVariable
 from raysurv.features.scalers import LogIfRaw, Ranks
 from raysurv.features.step import Step
-from raysurv.models.auto import networks
 from raysurv.models.auto.linear import Effect, bend, clinical_effects, layer_effects
-from raysurv.models.auto.terms import Term, further_terms, products
+from raysurv.models.auto.networks import fit_networks, mean_risk
+from raysurv.models.auto.terms import Term, columns_of, with_terms
 from raysurv.models.auto.variables import Variables, read
 from raysurv.models.base import Footprint
 from raysurv.models.estimated import Estimated
@@ -30,7 +30,6 @@ from raysurv.parameters import Count
 from raysurv.stats.cox import CoxRegression
 from raysurv.stats.evidence import Group, Posterior
 
-_SEARCHES = 4
 _NETWORK = "network/"
 
 
@@ -54,39 +53,32 @@ class Auto(Estimated, OmicsModel):
 
     def estimate(self, train: Rows, seed: int) -> Weights:
         effects = clinical_effects(train) + layer_effects(train, seed)
+        weights: Weights = {"centre": np.zeros(1), "parts": np.array([], str), "deviations": np.zeros(0)}
         if not (effects and train.event.any()):
-            return {"centre": np.zeros(1), "parts": np.array([], str), "deviations": np.zeros(0)}
+            return weights
         cox = CoxRegression(train.time, train.event, train.strata)
-        posterior = Posterior.of(cox, [effect.group for effect in effects])
+        posterior, variables = (
+            Posterior.of(cox, [effect.group for effect in effects]),
+            Variables(train, effects),
+        )
+        posterior, terms = with_terms(variables, posterior) if self.terms else (posterior, [])
+        used = np.unique([0, *(i for term in terms for i in term.products[:, :2].ravel())])
 
-        variables = Variables(train, effects)
-        terms: list[Term] = []
-        for _ in range(_SEARCHES * self.terms):
-            if not (more := further_terms(variables, posterior, terms)):
-                break
-            terms += more
-            posterior = Posterior.of(cox, [*posterior.groups, *(term.group for term in more)])
-
-        pairs = np.array([term.pair for term in terms], int).reshape(-1, 2)
-        used, learnt = np.union1d(pairs, [0]), {}
         inputs = np.union1d(used, np.flatnonzero(variables.core))
         if self.networks and (
-            found := networks.fit_networks(variables.values[inputs[1:]], posterior.risk, train, seed)
+            found := fit_networks(variables.values[inputs[1:]], posterior.risk, train, seed)
         ):
-            blend = Posterior.of(cox, [*posterior.groups, Group(found.held_out[None], 1.0)])
-            if (weight := blend.groups[-1].fitted)[0] > 0:
-                learnt = {_NETWORK + name: array for name, array in found.weights.items()} | {"blend": weight}
+            learnt, held_out = found
+            blend = posterior.joined_by([Group(held_out[None], usual=1.0)])
+            if (share := blend.groups[-1].fitted)[0] > 0:
+                weights |= {_NETWORK + name: array for name, array in learnt.items()} | {"blend": share}
                 posterior, used = blend, inputs
 
         groups = posterior.groups
-        weights = _linear_weights(effects, groups, train) | _summary(effects, terms, groups) | learnt
-        if terms or learnt:
-            weights |= variables.saved(used) | {
-                "pairs": np.searchsorted(used, pairs),
-                "term_centres": np.array([term.centre for term in terms]),
-                "term_slopes": np.array([group.fitted[0] for group in groups[len(effects) :][: len(terms)]]),
-            }
-        return weights | {"centre": self.risk(weights | {"centre": np.zeros(1)}, train, "cpu").mean()[None]}
+        weights |= _linear_weights(effects, groups, train) | _summary(effects, terms, groups)
+        if len(used) > 1:
+            weights |= variables.saved(used) | _term_weights(terms, groups[len(effects) :], used)
+        return weights | {"centre": self.risk(weights, train, "cpu").mean(keepdims=True)}
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
         """The log hazard ratio to the average training patient."""
@@ -97,11 +89,12 @@ class Auto(Estimated, OmicsModel):
         if "range" in weights:
             x = rows.blocks[CLINICAL].clip(*weights["range"])
             risk += weights[f"slopes/{CLINICAL}"] @ x + weights[f"bends/{CLINICAL}"] @ bend(x)
-        if "pairs" in weights:
-            (values, present), pairs = read(weights, rows), weights["pairs"]
-            risk += weights["term_slopes"] @ products(values[pairs], present[pairs], weights["term_centres"])
-            if own := _network_weights(weights):
-                risk += weights["blend"] * networks.mean_risk(own, values[1:], device)
+        if "products" in weights:
+            (values, present), products = read(weights, rows), weights["products"]
+            own = values[products[:, :2]], present[products[:, :2]]
+            risk += weights["product_slopes"] @ columns_of(products, weights["product_centres"], *own)
+            if learnt := _network_weights(weights):
+                risk += weights["blend"] * mean_risk(learnt, values[1:], device)
         return risk
 
     def describe(self, weights: Weights) -> str:
@@ -130,15 +123,24 @@ def _linear_weights(effects: Sequence[Effect], groups: Sequence[Group], train: R
     return weights
 
 
+def _term_weights(terms: Sequence[Term], groups: Sequence[Group], used: np.ndarray) -> Weights:
+    """Products name their variables by their place among those `used`."""
+    products = np.vstack([np.zeros((0, 3), int), *(term.products for term in terms)])
+    return {
+        "products": np.column_stack([np.searchsorted(used, products[:, :2]), products[:, 2]]),
+        "product_centres": np.hstack([np.zeros(0), *(term.centres for term in terms)]),
+        "product_slopes": np.hstack([np.zeros(0), *(group.fitted for group in groups[: len(terms)])]),
+    }
+
+
 def _summary(effects: Sequence[Effect], terms: Sequence[Term], groups: Sequence[Group]) -> Weights:
     """The parts by name, and how much each one's risk varies among the training rows."""
     covariates = len({effect.name for effect in effects if effect.block == CLINICAL})
-    names = [_counted(covariates, "covariate") if e.block == CLINICAL else f"the {e.name} layer" for e in effects]
-    kinds = [
-        "single feature" if not first else "square" if first == second else "interaction"
-        for first, second in (term.pair for term in terms)
+    names = [
+        _counted(covariates, "covariate") if e.block == CLINICAL else f"the {e.name} layer" for e in effects
     ]
-    names += [_counted(kinds.count(kind), kind) for kind in kinds]
+    nouns = [term.noun for term in terms]
+    names += [_counted(sum(len(t.products) for t in terms if t.noun == noun), noun) for noun in nouns]
     risks: dict[str, np.ndarray] = {}
     for name, group in zip([*names, "an average of small neural networks"], groups, strict=False):
         risks[name] = risks.get(name, 0) + group.risk

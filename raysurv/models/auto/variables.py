@@ -16,10 +16,12 @@ class Variables:
     """values: (variables, rows), standardised. The first is the constant 1, so that a product can be linear.
 
     core: whether each is a covariate, a leading direction, or a feature of a small layer.
+    omics: whether each is a layer's feature. components: each larger layer's leading ones.
     """
 
     def __init__(self, train: Rows, effects: Sequence[Effect]) -> None:
         self.train, self.parts = train, {}
+        self.components: list[np.ndarray] = []
         values, core, single = [np.ones((1, len(train)), np.float32)], [[False]], [[False]]
         for name in dict.fromkeys(effect.block for effect in effects):
             block = train.blocks[name]
@@ -30,6 +32,8 @@ class Variables:
             features = scale[len(leading) :]
             features.clip(min=np.sqrt(np.mean(features**2)), out=features)  # a rare mutation stays small
             self.parts[name] = sum(map(len, values)), leading, centre, scale.clip(min=1e-6)
+            if name != CLINICAL and len(leading) > 1:
+                self.components.append(self.parts[name][0] + np.arange(len(leading)))
             values.append(_standard(raw, *self.parts[name][2:]))
             is_feature = np.arange(len(raw)) >= len(leading)
             core.append(~is_feature | (name == CLINICAL or len(block) <= _FEW))
