@@ -34,6 +34,7 @@ SCENARIOS = {
     "three-way product": (10, 0, lambda x, age: x[0] * x[1] * x[2]),
     "folded sums": (12, 0, lambda x, age: 0.6 * np.abs(x.reshape(2, 6, -1).sum(1)).T @ [1, -1]),
     "linear in 10 genes": (2000, 0, lambda x, age: 0.4 * x[:10].sum(0)),
+    "linear in 30 genes": (1000, 0, lambda x, age: 0.22 * x[:30].sum(0)),
     "linear in factors": (1000, 8, lambda x, age: 0.5 * x[:3].sum(0)),
 }
 

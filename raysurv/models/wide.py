@@ -78,8 +78,8 @@ class WideModel(NeuralModel):
         ]
         outcomes = super().fit_networks(sized, replace(pack, members=members))
         for model, member, outcome in zip(sized, pack.members, outcomes, strict=True):
-            if outcome.weights is not member.earlier.weights:
-                outcome.weights = outcome.weights and model._moved_back(member, outcome.weights, pack.start)
+            if outcome.weights.get(_part(0)) is not member.earlier.weights.get(_part(0)):  # kept at this rung
+                outcome.weights = model._moved_back(member, outcome.weights, pack.start)
         return outcomes
 
     def _start(self, member: Member, epoch: int) -> tuple[np.ndarray, Weights]:

@@ -11,7 +11,6 @@ import torch
 from raysurv.nn.cox import loss_and_slope
 from raysurv.stats.cox import CoxRegression
 
-_ROUNDS = 2
 _GRID = np.linspace(-7, 7, 43)  # logs of a scale, in spreads from the usual
 _PRIOR = (1 + _GRID**2 / 3) ** -2  # three degrees of freedom
 
@@ -66,15 +65,15 @@ class Posterior:
         return cls(cox, fitted, torch.cholesky_inverse(factor).numpy())
 
     @classmethod
-    def of(cls, cox: CoxRegression, groups: Sequence[Group]) -> Self:
+    def of(cls, cox: CoxRegression, groups: Sequence[Group], rounds: int = 2) -> Self:
         """Learns the scales too. Groups that were fitted before start from there."""
         posterior = cls.given_scales(cox, groups)
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             posterior = cls.given_scales(cox, posterior._rescaled())
         return posterior
 
     def joined_by(self, groups: Sequence[Group]) -> Self:
-        return self.of(self.cox, [*self.groups, *groups])
+        return self.of(self.cox, [*self.groups, *groups], rounds=1)
 
     @cached_property
     def risk(self) -> np.ndarray:

@@ -1,22 +1,26 @@
 """The priors on the covariates and on the omics layers. Scales are in log hazard ratios."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from raysurv.features.filters import highest
 from raysurv.features.levels import covariates_of, places
 from raysurv.nn.rows import CLINICAL, Rows
 from raysurv.stats.axes import principal_axes
-from raysurv.stats.evidence import Group
+from raysurv.stats.evidence import Group, Posterior
 
 _NUMBER, _BEND = 0.35, 0.12  # for a standard deviation of a number, and of its bend
 _LEVEL, _STEP = 0.2, 0.3  # for one level by itself, and for a step from one ordered level to the next
 _MANY_COVARIATES = 8  # more of them share what this many would have
 _OMICS = 0.8  # for the risk from all layers together
 _CLINICAL_SPREAD, _OMICS_SPREAD = 0.4, 0.5
-_CALLS, _CALLS_WEIGHT, _LEAST_SHARE = 8, 0.03, 0.005
+_CALLS, _CALLS_WEIGHT, _LEAST_SHARE = 8, 0.03, 0.005  # calls take at most 8 values
 _FLATTENING = 0.2  # a component's coefficient has a scale of its variance to minus this power
-_AXES, _MOST_AXES, _LEADING = 200, 1000, 10
+_FEATURE, _STANDING_OUT, _MOST_ODDS = 0.18, 4, 0.05  # the slab, and how many features are expected in it
+_SHORTLIST, _SWEEPS = 150, 8
+_AXES, _MOST_AXES, _LEADING = 200, 600, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +87,39 @@ def layer_effects(train: Rows, seed: int) -> list[Effect]:
         share, x = max(weights[name] / sum(weights.values()), _LEAST_SHARE), _centred(block)
         axes = _axes(x, max(_AXES, round(share * min(train.event.sum() / 3, _MOST_AXES))), seed)
         scores = (axes @ x).astype(np.float64)
-        variance = scores.var(1)
+        variance = scores.var(1).clip(min=1e-30)
         gain = variance**-_FLATTENING
         gain /= np.sqrt(gain**2 @ variance / variance.sum() * np.square(x).mean(1).sum(dtype=np.float64))
         group = Group(scores * gain[:, None], _OMICS * np.sqrt(share), _OMICS_SPREAD)
         effects.append(Effect(name, name, axes * gain[:, None].astype(np.float32), group, axes[:_LEADING]))
+    return effects
+
+
+def feature_effects(train: Rows, earlier: Sequence[Effect], posterior: Posterior) -> list[Effect]:
+    """Heavier tails than a ridge has: a few features of each layer may carry somewhat more than the others.
+
+    It is a spike and slab by mean-field updates, over the features that best match the residuals.
+    """
+    effects = []
+    for layer in (effect for effect in earlier if effect.block != CLINICAL):
+        block = train.blocks[layer.block]
+        chosen = highest(np.abs(block @ posterior.residuals.astype(np.float32)), _SHORTLIST)
+        unit = np.sqrt(block.var(1).mean())
+        columns = _centred(block[chosen].astype(np.float64)) / unit
+        slope, information = posterior.scores(columns)
+        own, means = information.diagonal().clip(min=0), np.zeros(len(chosen))
+        variances = 1 / (own + _FEATURE**-2)
+        chances, expected = np.zeros(len(chosen)), _STANDING_OUT * (layer.group.usual / _OMICS) ** 2
+        for _ in range(_SWEEPS):
+            odds = min((expected + chances.sum()) / len(block), _MOST_ODDS) * np.sqrt(variances) / _FEATURE
+            for j in np.argsort(-np.abs(slope), kind="stable"):
+                left = slope[j] - information[j] @ means + own[j] * means[j]
+                chances[j] = 1 / (1 + np.exp(-(left**2) * variances[j] / 2) / odds[j])
+                means[j] = chances[j] * left * variances[j]
+        scales = (1 / (chances * variances) - own) ** -0.5
+        basis = np.zeros((len(chosen), len(block)), np.float32)
+        basis[np.arange(len(chosen)), chosen] = scales / unit
+        effects.append(replace(layer, basis=basis, group=Group(columns * scales[:, None], usual=1.0)))
     return effects
 
 

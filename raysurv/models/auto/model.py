@@ -3,7 +3,8 @@
 1. Each covariate and each layer's principal components get a ridge penalty of their own, from the marginal
    likelihood (`linear`).
 2. Single features, curves and interactions join if they are probable despite their number (`terms`).
-3. Small networks learn the rest. Their out-of-fold risk joins as one more column if it helps (`networks`).
+3. A few features of each layer may carry more than the ridge allows them (`linear`).
+4. Small networks learn the rest. Their out-of-fold risk joins as one more column if it helps (`networks`).
 
 Nothing is picked on a validation C, so there is nothing to search.
 """
@@ -17,7 +18,7 @@ import numpy as np
 from raysurv.features.filters import MostVariable
 from raysurv.features.scalers import LogIfRaw, Ranks
 from raysurv.features.step import Step
-from raysurv.models.auto.linear import Effect, bend, clinical_effects, layer_effects
+from raysurv.models.auto.linear import Effect, bend, clinical_effects, feature_effects, layer_effects
 from raysurv.models.auto.networks import fit_networks, mean_risk
 from raysurv.models.auto.terms import Term, columns_of, with_terms
 from raysurv.models.auto.variables import Variables, read
@@ -57,17 +58,18 @@ class Auto(Estimated, OmicsModel):
         if not (effects and train.event.any()):
             return weights
         cox = CoxRegression(train.time, train.event, train.strata)
-        posterior, variables = (
-            Posterior.of(cox, [effect.group for effect in effects]),
-            Variables(train, effects),
-        )
+        posterior = Posterior.of(cox, [effect.group for effect in effects])
+        variables = Variables(train, effects)
         posterior, terms = with_terms(variables, posterior) if self.terms else (posterior, [])
-        used = np.unique([0, *(i for term in terms for i in term.products[:, :2].ravel())])
+        if tails := feature_effects(train, effects, posterior):
+            groups = [*posterior.groups]  # always those of the effects, then of the terms, then the networks'
+            groups[len(effects) : len(effects)] = [effect.group for effect in tails]
+            posterior, effects = Posterior.given_scales(cox, groups), effects + tails
 
+        used = np.unique([0, *(i for term in terms for i in term.products[:, :2].ravel())])
         inputs = np.union1d(used, np.flatnonzero(variables.core))
-        if self.networks and (
-            found := fit_networks(variables.values[inputs[1:]], posterior.risk, train, seed)
-        ):
+        x = variables.values[inputs[1:]]
+        if self.networks and (found := fit_networks(x, posterior.risk, train, seed)):
             learnt, held_out = found
             blend = posterior.joined_by([Group(held_out[None], usual=1.0)])
             if (share := blend.groups[-1].fitted)[0] > 0:

@@ -157,10 +157,12 @@ def _shortlists(
 
     yield listed(0, best(omics, line)), len(omics)
     for own in (core, rest):
-        yield listed(*[best(own, square)] * 2), len(own)
+        bent = best(own, square)
+        yield listed(bent, bent), len(own)
         yield np.vstack([listed(0, best(own, step, 10), 1), listed(0, best(own, wave, 10), 2)]), 8 * len(own)
     yield crossed(core, core), len(core) ** 2 // 2
     yield crossed(core, rest), len(core) * len(rest)
-    yield crossed(*[best(rest, line + square, _MOST_PAIRED)] * 2), len(rest) ** 2 // 2
+    paired = best(rest, line + square, _MOST_PAIRED)
+    yield crossed(paired, paired), len(rest) ** 2 // 2
     reshaped = [(*product[:2], shape) for product in taken for shape in range(len(_SHAPES))]
     yield np.array(reshaped, int).reshape(-1, 3), len(reshaped)

@@ -20,25 +20,27 @@ class Variables:
     """
 
     def __init__(self, train: Rows, effects: Sequence[Effect]) -> None:
-        self.train, self.parts = train, {}
+        self.parts: dict[str, tuple[int, np.ndarray, np.ndarray, np.ndarray]] = {}
         self.components: list[np.ndarray] = []
-        values, core, single = [np.ones((1, len(train)), np.float32)], [[False]], [[False]]
+        values, core, omics = [np.ones((1, len(train)), np.float32)], [np.zeros(1, bool)], [np.zeros(1, bool)]
         for name in dict.fromkeys(effect.block for effect in effects):
-            block = train.blocks[name]
+            block, start = train.blocks[name], sum(map(len, values))
             leading = np.vstack([e.leading for e in effects if e.block == name]).astype(np.float32)
-            leading = leading[: len(leading) * (name == CLINICAL or len(block) > _FEW)]
+            whole = name == CLINICAL or len(block) <= _FEW
+            if name != CLINICAL and whole:
+                leading = leading[:0]
+            elif name != CLINICAL:
+                self.components.append(start + np.arange(len(leading)))
             raw = np.vstack([leading @ block, block])
-            centre, scale = raw.mean(1, keepdims=True), raw.std(1, keepdims=True)
-            features = scale[len(leading) :]
-            features.clip(min=np.sqrt(np.mean(features**2)), out=features)  # a rare mutation stays small
-            self.parts[name] = sum(map(len, values)), leading, centre, scale.clip(min=1e-6)
-            if name != CLINICAL and len(leading) > 1:
-                self.components.append(self.parts[name][0] + np.arange(len(leading)))
-            values.append(_standard(raw, *self.parts[name][2:]))
+            centre, scale = raw.mean(1, keepdims=True), raw.std(1, keepdims=True).clip(min=1e-6)
             is_feature = np.arange(len(raw)) >= len(leading)
-            core.append(~is_feature | (name == CLINICAL or len(block) <= _FEW))
-            single.append(is_feature & (name != CLINICAL))
-        self.values, self.core, self.omics = np.vstack(values), np.concatenate(core), np.concatenate(single)
+            typical = np.sqrt(np.mean(scale[is_feature] ** 2))
+            scale[is_feature] = scale[is_feature].clip(min=typical)  # a rare mutation or level stays small
+            self.parts[name] = start, leading, centre, scale
+            values.append(_standard(raw, centre, scale))
+            core.append(~is_feature | whole)
+            omics.append(is_feature & (name != CLINICAL))
+        self.values, self.core, self.omics = np.vstack(values), np.concatenate(core), np.concatenate(omics)
         self.block = np.repeat(np.arange(len(values)), list(map(len, values)))
         self.has = np.vstack([np.ones(len(train), bool), *(_present(train, name) for name in self.parts)])
 
@@ -47,7 +49,7 @@ class Variables:
 
     def saved(self, chosen: np.ndarray) -> Weights:
         """What `read` needs to give the constant and the ascending variables `chosen`."""
-        weights = {}
+        weights: Weights = {}
         for name, (start, leading, centre, scale) in self.parts.items():
             own = chosen[(chosen >= start) & (chosen < start + len(scale))] - start
             weights |= {
