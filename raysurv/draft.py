@@ -86,9 +86,9 @@ def draft_study(files: Files, folder: Path, id: str | None, time: Sequence[str],
         "  # batch: COLUMN  # `check` tests whether a site or batch predicts the outcome",
         "splits: {outer: 5, inner: 3}  # outer splits score; inner folds choose",
         "models:  # with covariates, clinical_cox is always added",
-        "  - model: auto  # needs no search; `raysurv models` lists the others",
+        f"  {'# ' * (not omics and not covariates)}- model: auto  # `raysurv models` lists the others",
         f"  # - model: {'autosurv' if omics and gene_sets else 'deepsurv'}",
-        "search: {sampler: sobol, trials: 64, scheduler: halving}  # for the other models",
+        "search: {sampler: sobol, trials: 64, scheduler: halving}  # for other models; auto needs no search",
     ]
     return "\n".join(lines) + "\n"
 
