@@ -7,6 +7,7 @@ from inspect import getfile, isabstract
 from pathlib import Path
 
 from raysurv.errors import UserError, nearest
+from raysurv.models.auto.model import Auto
 from raysurv.models.base import Model
 from raysurv.models.baselines.boosting import XgbAft, XgbClassifier, XgbCox
 from raysurv.models.baselines.classifiers import Knn, RandomForest, Svm
@@ -33,6 +34,7 @@ from raysurv.models.networks.salmon import Salmon
 from raysurv.models.networks.surv_omivae import SurvOmiVae
 
 _ALL: list[type[Model]] = [
+    Auto,
     AutoSurv, SurvOmiVae, CoxPasnet, Salmon, CoxNnet, DeepSurv, Aecox, Ewas,
     Mdcadon, Mogonet, Mocsc, Fnn, DeepOmicsSurv, DeepHit, Cnn, Rnn,
     ClinicalCox, CoxPh, Coxnet, Rsf, SurvivalSvm, XgbCox, XgbAft, Knn, Svm, RandomForest, XgbClassifier,
