@@ -1,6 +1,7 @@
 """AUTOSurv's chain: the latents that part high risk from low, then the features and pathways behind each."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,19 @@ from raysurv.explain.networks import batch_of
 from raysurv.explain.shapley import SAMPLED
 from raysurv.explain.surface import Surface
 from raysurv.explain.units import Units, pathway_names
+from raysurv.models.networks.autosurv import AutoSurv
+from raysurv.nn.combined import OnPath
 from raysurv.nn.rows import CLINICAL
 from raysurv.stats.correlation import correlation
 
 LATENTS, KEY_RANKS, PATHWAY = 6, 10, "pathway"
+
+
+def has_chain(surface: Surface) -> bool:
+    """Averaged members that each fine-tune the encoder share no latents."""
+    model = surface.fitted.model
+    one_encoder = isinstance(model, AutoSurv) and (model.frozen or model.members == 1)
+    return one_encoder and bool(surface.layout.omics) and surface.differentiable
 
 
 def chain(surface: Surface, cohort: Cohort, seed: int) -> pd.DataFrame:
@@ -30,7 +40,8 @@ def chain(surface: Surface, cohort: Cohort, seed: int) -> pd.DataFrame:
     low, high = (
         surface.inputs(cohort.take(rng.permutation(half)[:SAMPLED]))[0] for half in np.array_split(order, 2)
     )
-    head, columns = surface.network.head, surface.columns
+    whole, columns = surface.network.head, surface.columns
+    head: Any = whole.inner if isinstance(whole, OnPath) else whole
     encoders = (surface.network.encoder if surface.network.encoding else head).encoders
     clinical = torch.from_numpy((columns.layer == CLINICAL).to_numpy(copy=True)).to(high.device)
 
@@ -41,7 +52,9 @@ def chain(surface: Surface, cohort: Cohort, seed: int) -> pd.DataFrame:
         sizes = [encoder.latent[0] for encoder in encoders] + [int(clinical.sum())] * (
             CLINICAL in surface.layout.widths
         )
-        return head.through(x[None].split(sizes, 1))
+        parts = x[None].split(sizes, 1)
+        offset = whole.path @ parts[-1][0] if isinstance(whole, OnPath) else 0
+        return head.through(parts).mean(0, keepdim=True) + offset
 
     def explained(
         function: Callable[[Tensor], Tensor],

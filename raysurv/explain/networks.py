@@ -7,10 +7,9 @@ from torch import Tensor
 
 from raysurv.fitting.fitted import FittedModel
 from raysurv.models.encoding import Encoding
-from raysurv.models.neural import NeuralModel, NeuralStage
+from raysurv.models.neural import NeuralModel
 from raysurv.nn.batches import Batch
 from raysurv.nn.rows import Layout
-from raysurv.nn.stack import Stack, Weights, put, slots_of
 
 Blocks = dict[str, Tensor]
 """By name, each (1, columns, rows)."""
@@ -26,12 +25,6 @@ def batch_of(blocks: Blocks, present: dict[str, Tensor]) -> Batch:
     )
 
 
-def _loaded(stage: NeuralStage, weights: Weights, layout: Layout, device: str) -> Any:
-    network = stage.network([stage], Stack([layout], [0], device=device, known=[weights])).eval()
-    put(dict(slots_of(network)), 0, weights)
-    return network.requires_grad_(False)
-
-
 class LoadedNetwork:
     def __init__(self, fitted: FittedModel, layout: Layout, device: str) -> None:
         model, self.encoding = fitted.model, None
@@ -39,13 +32,13 @@ class LoadedNetwork:
         if fitted.encoder:
             self.encoding = model.pretraining(fitted.inputs)[-1]
             assert isinstance(self.encoding, Encoding)
-            self.encoder = _loaded(self.encoding, fitted.encoder, layout, device)
+            self.encoder = self.encoding.loaded(fitted.encoder, layout, device)
             layout = self.encoding.encoded(layout)
-        self.layout, self.head = layout, _loaded(model, fitted.weights, layout, device)
+        self.layout, self.head = layout, model.loaded(fitted.weights, layout, device)
 
     def __call__(self, blocks: Blocks, present: dict[str, Tensor]) -> Tensor:
         """(rows,) of risks."""
         if isinstance(self.encoding, Encoding):
             coded = blocks | self.encoding.codes(self.encoder, batch_of(blocks, present))
             blocks = {name: coded[name] for name in self.layout.widths}
-        return self.head(batch_of(blocks, present))[0]
+        return self.head(batch_of(blocks, present)).mean(0)

@@ -1,14 +1,12 @@
 """Permutation importance: the drop in C when some columns are shuffled among the patients, or set to zero."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from raysurv.cohort.cohort import Cohort
+from raysurv.explain.edited import Edited
 from raysurv.explain.surface import Surface
 from raysurv.nn.concordance import concordance
 from raysurv.nn.cox import RiskSets, risk_order
@@ -16,36 +14,6 @@ from raysurv.stats.correlation import correlation
 from raysurv.store.arrays import Arrays
 
 _ROWS, _CELLS = 12_000, 4_000_000  # in one call of the model
-
-
-class _Edited(Tensor):
-    """(1, columns, copies × rows): copies of `base` (columns, rows), with `changes` added to some `places`.
-
-    A linear layer takes it as the product with `base`, once, plus that with the changes. Anything else is
-    given the whole matrix.
-    """
-
-    base: Tensor
-    places: Tensor
-    changes: Tensor
-
-    @staticmethod
-    def __new__(cls, base: Tensor, places: Tensor, changes: Tensor) -> "_Edited":
-        edited: Any = Tensor._make_wrapper_subclass(cls, (1, len(base), changes.shape[1]), device=base.device)
-        edited.base, edited.places, edited.changes = base, places, changes
-        return edited
-
-    def whole(self) -> Tensor:
-        copies = self.changes.shape[1] // self.base.shape[1]
-        return self.base.repeat(1, copies).index_add_(0, self.places, self.changes)[None]
-
-    @classmethod
-    def __torch_dispatch__(cls, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        if operation is torch.ops.aten.bmm.default and not isinstance(args[0], cls):
-            (weight,), x = args
-            changed = (weight[:, x.places] @ x.changes).view(len(weight), -1, x.base.shape[1])
-            return changed.add_((weight @ x.base).unsqueeze(1)).view(1, len(weight), -1)
-        return operation(*tree_map_only(cls, cls.whole, args), **kwargs or {})
 
 
 def permutation_importance(
@@ -68,7 +36,7 @@ def permutation_importance(
     bases = {name: block[0] for name, block in surface.blocks(x).items()}
     starts = dict(zip(bases, np.cumsum([0, *map(len, bases.values())]), strict=False))
 
-    for part in _parts(sets, rounds * rows, len(x) if surface.tail or not surface.network else 0):
+    for part in _parts(sets, rounds * rows, 0 if surface.takes_edits else len(x)):
         which = torch.from_numpy(np.repeat(np.arange(len(part)), [len(own) for own in part])).to(x.device)
         columns, blocks = torch.from_numpy(np.concatenate(part)).to(x.device), {}
         moved = x.new_zeros(len(part), rounds * rows)
@@ -80,8 +48,8 @@ def permutation_importance(
             changes = x.new_zeros(len(places), len(part), rounds * rows)
             changes[torch.arange(len(places)), own] = change
             moved.index_add_(0, own, change)
-            edited = _Edited(base, places, changes.flatten(1))
-            blocks[name] = edited if surface.differentiable else edited.whole()
+            edited = Edited(base, places, changes.flatten(1))
+            blocks[name] = edited if surface.takes_edits else edited.whole()
         copies = len(part) * rounds
         risks = surface.risk(blocks, {name: has.repeat(copies) for name, has in present.items()}).view(
             copies, rows

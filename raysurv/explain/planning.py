@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 
 from raysurv.errors import UserError, nearest
+from raysurv.explain.chain import has_chain
 from raysurv.explain.kernel import pairs_for
 from raysurv.explain.shapley import SAMPLED
 from raysurv.explain.surface import Surface
@@ -12,7 +13,6 @@ from raysurv.explain.tasks import SHAP, Task, Worker
 from raysurv.explain.units import MOST_FEATURES, Units
 from raysurv.models.base import Model
 from raysurv.models.baselines.boosting import Boosted
-from raysurv.models.networks.autosurv import AutoSurv
 from raysurv.models.neural import NeuralModel
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
@@ -59,12 +59,14 @@ def plan_work(worker: Worker, saved: Mapping[str, Sequence[int]]) -> Work:
         methods = _methods(worker, arm, outer, work)
         for split in outer:
             _plan_split(worker, arm, split, methods, work)
-        if "deep_shap" in methods and ALL_ROWS in splits:
-            surface = worker.surface(arm, ALL_ROWS)
-            if isinstance(surface.fitted.model, AutoSurv) and surface.layout.omics and surface.differentiable:
-                work.add(Task("chain", arm), 1, 5)
-                for layer in surface.sources:
-                    _plan_layer(worker, "halves", layer, work)
+        if (
+            "deep_shap" in methods
+            and ALL_ROWS in splits
+            and has_chain(surface := worker.surface(arm, ALL_ROWS))
+        ):
+            work.add(Task("chain", arm), 1, 5)
+            for layer in surface.sources:
+                _plan_layer(worker, "halves", layer, work)
     for layer in cohort.layers if "univariate" in spec.methods else ():
         _plan_layer(worker, "univariate", layer, work)
     return work
@@ -105,7 +107,7 @@ def _plan_split(worker: Worker, arm: str, split: int, methods: Sequence[str], wo
             work.add(
                 Task(method, arm, split),
                 ceil(sets / _SETS),
-                risks * each / (4 if surface.differentiable else 1),
+                risks * each / (4 if surface.takes_edits else 1),
             )
             work.risks += risks
 

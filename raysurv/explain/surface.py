@@ -14,12 +14,15 @@ import torch
 from torch import Tensor
 
 from raysurv.cohort.cohort import Cohort, Layer
+from raysurv.explain.edited import Edited, EditedArray
 from raysurv.explain.networks import Blocks, LoadedNetwork
 from raysurv.features.clusters import WardMeans
 from raysurv.features.pipeline import Features
 from raysurv.features.step import Block, FeaturePlan, Reducer, State, Step
 from raysurv.fitting.fitted import FittedModel
+from raysurv.models.auto.model import Auto
 from raysurv.models.encoding import Encoding
+from raysurv.models.estimated import Linear
 from raysurv.models.neural import NeuralModel
 from raysurv.nn.rows import CLINICAL, JOINT, Rows
 from raysurv.store.arrays import nest, unnest
@@ -29,6 +32,7 @@ class Surface:
     """columns: the layer and name of each input, in order. The columns of a covariate's levels share its name.
 
     sources: for each layer, the column that each of the cohort's features ends in, or -1 if it was dropped.
+    takes_edits: whether the model begins with a product, and so gains by `Edited` blocks.
     """
 
     def __init__(self, fitted: FittedModel, cohort: Cohort, device: str = "cpu") -> None:
@@ -40,6 +44,7 @@ class Surface:
         if isinstance(fitted.model, NeuralModel) and all(isinstance(stage, Encoding) for stage in stages):
             self.network = LoadedNetwork(fitted, final, device)
         self.differentiable = self.network is not None and self.tail is None
+        self.takes_edits = self.tail is None and isinstance(fitted.model, NeuralModel | Linear | Auto)
         self.device = device if self.differentiable else "cpu"
         self._network_device, self._cohort = device, cohort
 
@@ -85,7 +90,10 @@ class Surface:
 
     def rows(self, blocks: Blocks, present: dict[str, Tensor]) -> Rows:
         """What the model's first stage is given."""
-        values = {name: block[0].numpy() for name, block in blocks.items()}
+        values: dict[str, Any] = {
+            name: EditedArray(block) if isinstance(block, Edited) else block[0].numpy()
+            for name, block in blocks.items()
+        }
         has = {name: rows.numpy() for name, rows in present.items()}
         blank = np.zeros(next(iter(values.values())).shape[1])
         if self.tail is None:

@@ -46,7 +46,8 @@ class Linear(Estimated):
     """Its weights are the `coefficients` of all blocks side by side."""
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        return rows.joined() @ weights["coefficients"]
+        parts = np.split(weights["coefficients"], np.cumsum([*rows.layout.widths.values()])[:-1])
+        return np.sum([own @ block for own, block in zip(parts, rows.blocks.values(), strict=True)], axis=0)
 
     def footprint(self, layout: Layout, rows: int) -> Footprint:
         """Members take turns and share work, so a pack holds little but their coefficients."""

@@ -14,7 +14,7 @@ from raysurv.models.base import Footprint, Stage
 from raysurv.models.clinical_path import on_path
 from raysurv.models.preparation import OmicsModel
 from raysurv.nn.batches import Batch, Feed, steps_per_epoch
-from raysurv.nn.combined import Combined, OffsetRows, copy_of, output_layer, together
+from raysurv.nn.combined import Combined, OffsetRows, OnPath, copy_of, together
 from raysurv.nn.cox import Ties
 from raysurv.nn.loop import Outcome, Pack, Training, train
 from raysurv.nn.network import Network
@@ -78,18 +78,21 @@ class NeuralStage(Training, Stage):
         """The weights of each network that `infer` averages."""
         return [weights]
 
+    def loaded(self, weights: Weights, layout: Layout, device: str) -> Any:
+        """The network with saved weights, ready to evaluate. It has a member for each of `copies`."""
+        copies = self.copies(weights)
+        stack = Stack([layout] * len(copies), [0] * len(copies), device=device, known=copies)
+        network = self.network([self] * len(copies), stack).eval().requires_grad_(False)
+        for i, own in enumerate(copies):
+            put(dict(slots_of(network)), i, own)
+        return network
+
     def infer(
         self, weights: Weights, rows: Rows, device: str, output: Callable[[Any, Batch], Sequence[Tensor]]
     ) -> list[np.ndarray]:
         """`output(network, batch)` for this one member, without the member axis and in the rows' order."""
-        copies = self.copies(weights)
-        stack = Stack([rows.layout] * len(copies), [0] * len(copies), device=device, known=copies)
-        network = self.network([self] * len(copies), stack).eval()
-        for i, own in enumerate(copies):
-            put(dict(slots_of(network)), i, own)
-        feed = Feed([rows], self.ties, stack.device)
-        with torch.no_grad():
-            outputs = output(network, feed.whole)
+        feed = Feed([rows], self.ties, torch.device(device))
+        outputs = output(self.loaded(weights, rows.layout, device), feed.whole)
         return [x.mean(0).cpu().numpy()[..., feed.order[0].argsort()] for x in outputs]
 
 
@@ -157,12 +160,12 @@ class NeuralModel(NeuralStage, OmicsModel):
             return [weights]
         return [{name: array[i] for name, array in weights.items()} for i in range(self.members)]
 
-    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        def output(network: Network, batch: Batch) -> list[Tensor]:
-            if _PATH in weights:
-                x = batch.blocks[CLINICAL]
-                offset = x.new_tensor(self.copies(weights)[0][_PATH]) @ x
-                output_layer(network, offset.shape[1]).register_forward_hook(lambda _, __, y: y + offset)
-            return [network(batch)]
+    def loaded(self, weights: Weights, layout: Layout, device: str) -> Any:
+        network = super().loaded(weights, layout, device)
+        if _PATH in weights:
+            path = torch.tensor(self.copies(weights)[0][_PATH], dtype=torch.float32, device=device)
+            return OnPath(network, path)
+        return network
 
-        return self.infer(weights, rows, device, output)[0]
+    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
+        return self.infer(weights, rows, device, lambda network, batch: [network(batch)])[0]

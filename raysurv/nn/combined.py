@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from raysurv.errors import UserError
 from raysurv.keys import seed_for
@@ -14,7 +14,7 @@ from raysurv.nn.concordance import concordance
 from raysurv.nn.layers import Linear
 from raysurv.nn.loop import Member, Outcome
 from raysurv.nn.network import Network, RiskNetwork
-from raysurv.nn.rows import Rows
+from raysurv.nn.rows import CLINICAL, Rows
 from raysurv.nn.stack import Weights, by_member
 
 _OFFSET = "/offset"  # no layer can have this name
@@ -83,6 +83,9 @@ class Combined(RiskNetwork):
     def after_step(self, batch: Batch) -> None:
         self.inner.after_step(self._own(batch))
 
+    def settle(self, training: Batch) -> None:
+        self.inner.settle(self._own(training))
+
     def _own(self, batch: Batch) -> Batch:
         blocks = dict(batch.blocks)
         self.offset = blocks.pop(_OFFSET, None)
@@ -90,6 +93,19 @@ class Combined(RiskNetwork):
 
     def _add_offset(self, layer: Linear, inputs: tuple, output: Tensor) -> Tensor:
         return output if self.offset is None else output + by_member(self.offset, len(output))
+
+
+class OnPath(nn.Module):
+    """A trained `inner` whose offset is `path` (output units, covariate columns) × the batch's covariates."""
+
+    def __init__(self, inner: Network, path: Tensor) -> None:
+        super().__init__()
+        self.inner, self.path = inner, path
+
+    def forward(self, batch: Batch) -> Tensor:
+        offset = self.path @ batch.blocks[CLINICAL]
+        with output_layer(self.inner, len(self.path)).register_forward_hook(lambda _, __, y: y + offset):
+            return self.inner(batch)
 
 
 def copy_of(member: Member, number: int, resumed: bool) -> Member:

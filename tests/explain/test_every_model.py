@@ -86,7 +86,7 @@ def test_a_layer_that_a_patient_lacks_gets_none_of_their_risk(tmp_path):
 
 
 @pytest.mark.parametrize("replace_by", ["shuffle", "zero"])
-@pytest.mark.parametrize("name", ["deepsurv", "cox_pasnet", "coxph"])
+@pytest.mark.parametrize("name", ["deepsurv", "cox_pasnet", "coxph", "auto", "xgb_cox"])
 def test_drop_in_c_equals_a_plain_loop_over_features_pathways_and_layers(
     tmp_path, name, replace_by, monkeypatch
 ):
@@ -148,3 +148,13 @@ def test_too_many_inputs_are_explained_in_groups_and_the_output_says_so(tmp_path
     assert ("mrna: set0" in values.feature_names) == (name == "cox_pasnet")
     assert_allclose(values.values.sum(1) + values.base_values, run.models[name, 0].risk(test), atol=1e-4)
     assert (len(importance), importance.feature.iloc[0] in PLANTED) == (40, True)
+
+
+def test_a_network_with_a_clinical_path_and_members_is_explained_whole(tmp_path):
+    run, test = explained(tmp_path, "autosurv", clinical_path=True, members=2)
+    run.explain(methods=["kernel_shap", "deep_shap", "permutation"], coalitions=1)
+    for method in ("kernel_shap", "deep_shap"):
+        values = load_explanation(tmp_path, "autosurv", method)
+        assert_allclose(
+            values.values.sum(1) + values.base_values, run.models["autosurv", 0].risk(test), atol=1e-4
+        )

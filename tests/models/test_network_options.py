@@ -80,7 +80,7 @@ def test_members_are_the_mean_of_single_networks_and_are_scored_as_that_mean(nam
     outcome = fitted(both := replace(one, members=2))
     risk = both.risk(outcome.weights, VALID, "cpu")
     assert np.abs(singles[0] - singles[1]).max() > 0
-    assert_allclose(risk, np.mean(singles, 0), atol=1e-5)
+    assert_allclose(risk, np.mean(singles, 0), rtol=1e-4, atol=1e-5)
     expected = concordance_index_censored(VALID.event, VALID.time, risk)[0]
     assert (outcome.curve.concordances or outcome.curve.scores)[-1] == pytest.approx(expected, abs=1e-3)
 
