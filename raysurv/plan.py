@@ -4,17 +4,20 @@ from dataclasses import dataclass
 from inspect import getsource
 from types import ModuleType
 
+import numpy as np
 import pandas as pd
 
 from raysurv import limits
 from raysurv.checks.confounding import confounding_notes
 from raysurv.checks.leaks import require_no_leak
 from raysurv.cohort.cohort import Cohort
+from raysurv.cohort.newcomers import Newcomers
 from raysurv.cohort.read import CohortReader
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.packs import Packer
 from raysurv.keys import digest
 from raysurv.models.registry import own_modules
+from raysurv.predict.external import read_external
 from raysurv.search.arms import Arm, make_arms
 from raysurv.search.ladder import Ladder
 from raysurv.search.samplers import count
@@ -26,16 +29,23 @@ from raysurv.tables.source import Source
 
 @dataclass(frozen=True)
 class Reading:
-    """patients: how many people the cohort's rows come from. known: all ids of the clinical table.
+    """patient: a number for the person that each row comes from. known: all ids of the clinical table.
 
     notes: what was left out, or looks wrong. balance: the columns that splits.balance names.
+    strata: the levels that the cohort's strata number.
     """
 
     cohort: Cohort
-    patients: int
+    patient: np.ndarray
     known: list[str]
     notes: list[str]
     balance: pd.DataFrame
+    strata: list[str]
+    external: dict[str, Newcomers]
+
+    @property
+    def patients(self) -> int:
+        return len(np.unique(self.patient))
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,8 @@ class Plan:
         layers = (layer.file for layer in spec.omics.values())
         annotation = spec.annotation.file if spec.annotation else None
         names = [*spec.clinical, *layers, spec.gene_sets, spec.id_map, annotation, self.study.splits.file]
+        for external in self.study.external.values():
+            names += [*external.clinical, *(layer.file for layer in external.omics.values())]
         code = {module.__name__: digest(getsource(module)) for module in self.own_modules}
         return {name: Source.find(spec.root, name).sha256() for name in names if name} | code
 
@@ -98,7 +110,8 @@ def read(study: Study) -> Reading:
     batches = {name: reader.column(name, "cohort.batch").levels() for name in study.cohort.batch}
     notes = reader.notes + confounding_notes(cohort, batches)
     balance = reader.covariates(study.splits.balance or (), "splits.balance")
-    return Reading(cohort, len(set(reader.patient[reader.kept])), reader.known, notes, balance)
+    cohort, external = read_external(study, cohort, reader.strata, notes)
+    return Reading(cohort, reader.patient[reader.kept], reader.known, notes, balance, reader.strata, external)
 
 
 def make_plan(study: Study, reading: Reading | None = None) -> Plan:

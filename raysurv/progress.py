@@ -30,7 +30,7 @@ class Progress:
             disable=not console.is_terminal,
         )
         self.task = self.bar.add_task("", total=1, left="")
-        self.phase, self.done, self.left = "", 0.0, 0.0
+        self.phase, self.done, self.left, self.estimated = "", 0.0, 0.0, False
         self.began = self.logged = monotonic()
 
     def __enter__(self) -> Self:
@@ -44,8 +44,8 @@ class Progress:
             self.bar.stop()
 
     def begin(self, phase: str, left: float) -> None:
-        """`left` is the work of this phase and all later ones."""
-        self.phase, self.left = phase, left
+        """`left` is the work of this phase and all later ones; 0 for a phase that has no estimate."""
+        self.phase, self.left, self.estimated = phase, left, left > 0
         self.began = self.began if self.done else monotonic()
         self._show(log=True)
 
@@ -61,7 +61,7 @@ class Progress:
         left = max(self.left, 0.01 * self.done)  # it is an estimate, and may run out
         share = self.done / (self.done + left) if self.done else 0
         pace = (monotonic() - self.began + _SETTLING) / (self.done + 2 * _SETTLING)
-        seconds = round(left * pace) if self.done else None
+        seconds = round(left * pace) if self.done and self.estimated else None
         text = "" if seconds is None else f"about {timedelta(seconds=seconds)} left"
         self.bar.update(self.task, description=self.phase, completed=share, left=text)
         if log and not self.console.is_terminal:

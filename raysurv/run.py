@@ -1,11 +1,12 @@
-"""A whole study: search, refit and evaluate, picking up wherever its run folder left off."""
+"""A whole study: search, refit, evaluate and report, picking up wherever its run folder left off."""
 
-from dataclasses import asdict, replace
-from math import nan
+from dataclasses import asdict
+from itertools import zip_longest
+
+import pandas as pd
 
 from raysurv import cluster
 from raysurv.errors import UserError
-from raysurv.evaluate.tables import Selections, choices_table, held_out_tables, trials_table
 from raysurv.fitting.cache import Cache
 from raysurv.fitting.fit import Fit, Result
 from raysurv.fitting.packs import Packer
@@ -13,40 +14,51 @@ from raysurv.fitting.runner import Workspace
 from raysurv.models.baselines.clinical_cox import ClinicalCox
 from raysurv.nn.loop import Curve
 from raysurv.plan import Plan
+from raysurv.predict.external import external_tables
 from raysurv.progress import Progress
 from raysurv.refit.refits import Refit
+from raysurv.results.make import cohort_tables, model_tables, save_inputs
+from raysurv.results.searches import refits_of, search_file, selections_of
 from raysurv.search.arms import Arm
 from raysurv.search.dispatch import Dispatcher, Packing
 from raysurv.search.selection import Asking, Search
-from raysurv.search.trials import Selection, Trial
-from raysurv.splits.folds import TrainingSet, label
-from raysurv.store.run_folder import RunFolder
+from raysurv.search.trials import Trial
+from raysurv.splits.folds import ALL_ROWS, TrainingSet
+from raysurv.store.run_folder import FORMAT_VERSION, RunFolder
 from raysurv.store.tensorboard import Board
+from raysurv.summary import describe_cohort
 
 _TRAIN_START = 14  # core-seconds, the unit of `Packer.work`
 
 
-def run_study(plan: Plan, run: RunFolder, progress: Progress, address: str | None = None) -> None:
+def run_study(
+    plan: Plan, run: RunFolder, progress: Progress, address: str | None = None, *, report: bool = True
+) -> None:
+    """A finished run is only evaluated again, and only if its format or its `evaluate` is not today's."""
     if not run.record["finished"]:
+        _describe(plan, run)
         progress.begin("Starting Ray", 0)
         with cluster.connected(address):
             cluster.carry(plan.own_modules)
             job = _Job(plan, run, progress, cluster.place(plan.study.resources))
-            selections = job.search()
-            refits = job.refit(selections)
-        _evaluate(plan, run, selections, refits)
-        run.update(finished=True, notes=plan.reading.notes)
+            job.search()
+            job.refit(refits_of(plan, selections_of(plan, run)))
+    if not run.record["finished"] or run.record.get("evaluated") != plan.study.evaluate.model_dump():
+        progress.begin("Scoring", 0)
+        _evaluate(plan, run)
     run.folder.remove("cache")
+    if report and not run.record.get("reported"):
+        from raysurv.report.build import build_report
+
+        progress.begin("Writing the report", 0)
+        build_report(run)
+        run.update(reported=True)
 
 
 class _Job:
     def __init__(self, plan: Plan, run: RunFolder, progress: Progress, placement: cluster.Placement) -> None:
         self.plan, self.progress, self.placement = plan, progress, placement
-        self.cache, self.models, self.saved = (
-            Cache(run.folder / "cache"),
-            run.folder / "models",
-            run.folder / "search",
-        )
+        self.cache, self.models, self.folder = Cache(run.folder / "cache"), run.folder / "models", run.folder
         self.workspace = cluster.Shared(Workspace(plan.cohort, self.cache, plan.study.seed, placement.device))
         self.packer = Packer(plan.cohort, placement.capacity)
         varied = (name for arm in plan.arms for name in arm.space | arm.pretrain_space)
@@ -54,12 +66,14 @@ class _Job:
         self.pairs = [(arm, training) for arm in plan.arms for training in plan.splits.training]
         run.update(devices=sorted({*run.record["devices"], placement.device}))
 
-    def search(self) -> Selections:
+    def search(self) -> None:
         from raysurv.search.tune import run_packs
 
         plan, progress, packer = self.plan, self.progress, self.packer
         todo = [
-            pair for pair in self.pairs if plan.is_searched(pair[0]) and not self.saved.exists(_file(*pair))
+            (arm, training)
+            for arm, training in self.pairs
+            if plan.is_searched(arm) and not self.folder.exists(search_file(arm.name, training.split))
         ]
         work = {key: amount for pair in todo for key, amount in plan.search_work(*pair, packer).items()}
         typical = [
@@ -78,10 +92,13 @@ class _Job:
             run_packs(
                 dispatcher, self.workspace, self.placement, lambda fits: progress.advance(packer.work(fits))
             )
-        return {(arm.name, training.split): self._selection(arm, training) for arm, training in self.pairs}
 
     def _search(self, arm: Arm, training: TrainingSet, results: dict[str, Result]) -> Asking[None]:
+        curves: dict[int, Curve] = {}
+
         def show(trial: Trial, curve: Curve) -> None:
+            if trial.stage == "survival" or trial.config:  # an unsearched stage's trial is not kept
+                curves[id(trial)] = curve
             own = {k: v for k, v in trial.config.items() if trial.stage == "pretrain" or k in arm.space}
             self.board.trial(
                 arm.name,
@@ -95,24 +112,18 @@ class _Job:
 
         study = self.plan.study
         search = Search(arm, training, study.search, study.seed, results, self.cache.release, show)
-        self.saved.write_json(_file(arm, training), asdict((yield from search.run())))
+        selection = yield from search.run()
+        points = [
+            (trial.stage, *point)
+            for trial in selection.trials
+            if trial.chosen and (curve := curves.get(id(trial)))
+            for point in zip_longest(curve.epochs, curve.losses, curve.concordances or curve.scores)
+        ]
+        self.folder.write_json(search_file(arm.name, training.split), asdict(selection) | {"curves": points})
 
-    def _selection(self, arm: Arm, training: TrainingSet) -> Selection:
-        if not self.plan.is_searched(arm):
-            return Selection(arm.typical, list(arm.recipe(arm.typical).stops), nan, [])
-        return Selection.from_json(self.saved.read_json(_file(arm, training)))
-
-    def refit(self, selections: Selections) -> list[Refit]:
-        """Returns the refits that gave a model."""
-        refits = []
-        for arm, training in self.pairs:
-            chosen = selections[arm.name, training.split]
-            if chosen.config is not None:
-                recipe = replace(arm.recipe(chosen.config), stops=tuple(chosen.epochs))
-                refits.append(Refit(arm.name, arm.inputs, Fit(training.whole, recipe)))
+    def refit(self, refits: list[Refit]) -> None:
         if todo := [refit for refit in refits if not refit.ended(self.models)]:
             self._train(todo)
-        return [refit for refit in refits if refit.succeeded(self.models)]
 
     def _train(self, refits: list[Refit]) -> None:
         from raysurv.refit.train import run_refits
@@ -135,25 +146,41 @@ class _Job:
         run_refits(refits, self.workspace, self.models, self.placement, self.packer, watch)
 
 
-def _file(arm: Arm, training: TrainingSet) -> str:
-    return f"{arm.name}/{label(training.split)}.json"
+def _describe(plan: Plan, run: RunFolder) -> None:
+    """Saves what is known before training, so that an unfinished run can be reported on."""
+    for name, table in cohort_tables(plan).items():
+        run.write_table(name, table)
+    lines = [
+        line
+        for line in describe_cohort(plan.reading, plan.study.cohort.time_unit)
+        if not line.startswith("Note")
+    ]
+    run.update(cohort=lines, notes=plan.reading.notes, models=len(plan.arms) * len(plan.splits.training))
 
 
-def _evaluate(plan: Plan, run: RunFolder, selections: Selections, refits: list[Refit]) -> None:
-    cohort, models = plan.cohort, run.folder / "models"
-    run.write_table("splits", plan.splits.table(cohort))
-    run.write_table("trials", trials_table(selections))
-    own_arms = [arm for arm in plan.arms if arm.name != ClinicalCox.name] or plan.arms
-    if not any(
-        r.arm == arm.name and r.fit.fold.split in plan.splits.test for r in refits for arm in own_arms
-    ):
+def _evaluate(plan: Plan, run: RunFolder) -> None:
+    again, tables = run.record["finished"], model_tables(plan, run)
+    own_arms = [arm.name for arm in plan.arms if arm.name != ClinicalCox.name] or [ClinicalCox.name]
+    if "scores" not in tables or not tables["scores"].model.isin(own_arms).any():
+        run.write_table("trials", tables["trials"])
         raise UserError(
-            f"Every configuration of {', '.join(arm.name for arm in own_arms)} diverged: its loss was no longer a "
+            f"Every configuration of {', '.join(own_arms)} diverged: its loss was no longer a "
             "finite number. Lower lr in the study, and run again with --overwrite."
         )
-    choices = choices_table(selections, refits, best=plan.study.best)
-    predictions, scores = held_out_tables(choices, refits, models, cohort, plan.splits.test)
-    for name, table in (("choices", choices), ("predictions", predictions), ("scores", scores)):
+    if again:  # keep what was added since, and what needed the cache
+        _describe(plan, run)
+        stored = run.table("scores")
+        tables["scores"] = pd.concat([tables["scores"], stored[stored.split == ALL_ROWS]])
+        if "embeddings" in run.table_names():
+            tables.pop("embeddings", None)
+    save_inputs(plan, run)
+    for name, table in (
+        tables | external_tables(plan.study, plan.reading.external, run, tables["choices"])
+    ).items():
         run.write_table(name, table)
-    columns = {name: layer.names.tolist() for name, layer in cohort.layers.items()}
-    models.write_json("inputs.json", {"layers": columns, "covariates": list(cohort.covariates)})
+    run.update(
+        finished=True,
+        format_version=FORMAT_VERSION,
+        evaluated=plan.study.evaluate.model_dump(),
+        reported=False,
+    )

@@ -1,7 +1,5 @@
 """What the command line says about a cohort, a plan and a finished run."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 from rich import box
@@ -9,12 +7,12 @@ from rich.console import Console
 from rich.table import Table
 
 from raysurv.errors import some
+from raysurv.evaluate.metrics import TITLES
 from raysurv.plan import Plan, Reading
+from raysurv.results import verdict
+from raysurv.results.gather import Results
 from raysurv.search.arms import BEST
-from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.run_folder import RunFolder
-
-_TITLES = {"c_index": "Harrell's C", "c_index_within_strata": "Harrell's C within strata"}
 
 
 def describe_cohort(reading: Reading, time_unit: str) -> list[str]:
@@ -65,24 +63,44 @@ def describe_plan(plan: Plan) -> list[str]:
     ]
 
 
-def print_results(console: Console, plan: Plan, run: RunFolder) -> None:
-    scores, choices, splits = run.table("scores"), run.table("choices"), len(plan.splits.test)
-    for metric, of_metric in scores.groupby("metric"):
-        rows = of_metric.groupby("model", sort=False).value.agg(["mean", "std", "min", "max"])
-        rows = rows.sort_values("mean", ascending=False).sort_index(
-            key=lambda arms: arms != BEST, kind="stable"
+def print_table(console: Console, title: str, table: pd.DataFrame) -> None:
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading, column in table.items():
+        shown.add_column(
+            str(heading), justify="right" if column.dtype.kind in "fi" else "left", overflow="fold"
         )
-        table = Table(box=box.SIMPLE_HEAD)
-        table.add_column("arm", overflow="fold")
-        for heading in ("mean", "sd", "min", "max"):
-            table.add_column(heading, justify="right")
-        for arm, row in rows.iterrows():
-            cells = (f"{value:.3f}".replace("nan", "-") for value in row)
-            table.add_row(str(arm), *cells, style="bold" if arm == BEST else None)
-        console.print(f"\n{_TITLES[str(metric)]} on the test rows of {splits} splits:", table)
-    if tally := Counter(choices.arm[(choices.model == BEST) & (choices.split != ALL_ROWS)]):
-        picks = ", ".join(f"{arm} in {times}" for arm, times in tally.most_common())
-        console.print(f"best is the score to report: inner validation picked {picks} of {splits} splits.")
+    for row in table.itertuples(index=False):
+        shown.add_row(*map(_cell, row), style="bold" if row[0] == BEST else None)
+    console.print(f"\n{title}:", shown)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "-" if np.isnan(value) else f"{value:.2g}" if 0 < abs(value) < 1e-3 else f"{value:.3f}"
+
+
+def print_results(console: Console, plan: Plan, run: RunFolder) -> None:
+    results, splits = Results.of(run), len(plan.splits.test)
+    for metric in ("c_index", "c_index_within_strata"):
+        rows = results.metric(metric).reindex(results.ranking).dropna(subset="mean")
+        table = rows[["mean", "sd"]].rename_axis("arm")
+        table["95% interval"] = [
+            f"{x.lower:.3f} to {x.upper:.3f}".replace("nan to nan", "-") for x in rows.itertuples()
+        ]
+        if len(gains := results.gains(metric)):
+            table["gain over clinical_cox"] = {
+                x.Index: verdict.interval(x.gain, x.lower, x.upper, "+.3f") for x in gains.itertuples()
+            }
+        if len(table):
+            print_table(console, f"{TITLES[metric]} on the test rows of {splits} splits", table.reset_index())
+    said = [
+        *verdict.choice_sentences(results),
+        *verdict.findings(results),
+        *verdict.horizon_sentences(results),
+    ]
+    console.print("\n".join(said))
+    choices = results["choices"]
     for arm in plan.arms:
         if lost := splits + 1 - (choices.model == arm.name).sum():
             console.print(

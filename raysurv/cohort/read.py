@@ -22,11 +22,15 @@ from raysurv.tables.source import Source
 
 
 class CohortReader:
-    """notes: what was left out or looks odd. known: every id of the clinical table, kept or not."""
+    """notes: what was left out or looks odd. known: every id of the clinical table, kept or not.
+
+    strata: the levels that the cohort's strata number.
+    """
 
     def __init__(self, spec: CohortSpec) -> None:
         self.spec = spec
         self.notes: list[str] = []
+        self.strata: list[str] = []
         self.clinical = Clinical(spec, self.notes)
         self.known = self.clinical.ids
         self.kept = np.ones(len(self.known), bool)
@@ -38,7 +42,7 @@ class CohortReader:
         return self.clinical.column(name, key).take(self.kept)
 
     def categories(self, name: str, key: str) -> np.ndarray:
-        """A number for each level of a column that every row must have."""
+        """A number for each level, in sorted order, of a column that every row must have."""
         column = self.column(name, key)
         column.refuse(
             column.levels().isna().to_numpy(), f"but {key} needs a value for every patient. Fill it in"
@@ -71,6 +75,8 @@ class CohortReader:
             id_map = read_id_map(Source.find(spec.root, spec.id_map)) if spec.id_map else {}
             sets = read_gene_sets(Source.find(spec.root, spec.gene_sets))
             gene_sets = in_feature_names(sets, matrices.values(), id_map, genes)
+        if spec.strata:
+            self.strata = sorted(self.column(spec.strata, "cohort.strata").levels().dropna().unique())
         cohort = Cohort(
             ids=ids,
             time=self.time[self.kept],

@@ -1,19 +1,16 @@
-"""The run's tables, from its selections and saved models."""
+"""The tables of what was tried and chosen."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from raysurv.cohort.cohort import Cohort
 from raysurv.fitting.fitted import FittedModel
-from raysurv.nn.concordance import c_index
 from raysurv.refit.refits import Refit
 from raysurv.search.arms import BEST
 from raysurv.search.trials import Selection, Trial
-from raysurv.store.folder import Folder
 
 Selections = Mapping[tuple[str, int], Selection]
 """By arm and split."""
@@ -46,33 +43,13 @@ def choices_table(selections: Selections, refits: Sequence[Refit], *, best: bool
     return pd.concat([table, top.sort_values("split").assign(model=BEST)], ignore_index=True)
 
 
-def held_out_tables(
-    choices: pd.DataFrame,
-    refits: Sequence[Refit],
-    models: Folder,
-    cohort: Cohort,
-    test: Mapping[int, np.ndarray],
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The predictions for each split's test rows, and their scores."""
-    risks = {
-        (refit.arm, split): FittedModel.load(models, refit.name).risk(cohort.take(test[split]))
-        for refit in refits
-        if (split := refit.fit.fold.split) in test
-    }
-    predictions, scores = [], []
-    for model, split, arm in choices.loc[choices.split.isin(test), ["model", "split", "arm"]].itertuples(
-        False
-    ):
-        rows, risk = test[split], risks[arm, split]
-        predictions.append(
-            pd.DataFrame({"model": model, "split": split, "sample_id": cohort.ids[rows], "risk": risk})
-        )
-        time, event = cohort.time[rows], cohort.event[rows]
-        scores.append((model, split, "c_index", c_index(risk, time, event)))
-        if cohort.strata is not None:
-            scores.append(
-                (model, split, "c_index_within_strata", c_index(risk, time, event, cohort.strata[rows]))
-            )
-    return pd.concat(predictions, ignore_index=True), pd.DataFrame(
-        scores, columns=["model", "split", "metric", "value"]
-    )
+def arm_row(name: str, fitted: FittedModel) -> dict[str, Any]:
+    """What an arm is, and which inputs its model really uses."""
+    plan = fitted.features.plan
+    layers = ", ".join(layer for layer, _ in plan.layers)
+    return {"model": name, "kind": fitted.model.name, "omics": layers, "clinical": plan.clinical}
+
+
+def description(fitted: FittedModel) -> str:
+    """What a model that makes choices of its own says of them."""
+    return fitted.model.describe(fitted.weights) if hasattr(fitted.model, "describe") else ""

@@ -10,6 +10,8 @@ import numpy as np
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
 from raysurv.features.covariates import encode_covariates, fit_covariates
+from raysurv.features.islands import IslandMeans
+from raysurv.features.scalers import LogIfRaw
 from raysurv.features.step import Block, FeaturePlan, State, Step
 from raysurv.nn.rows import CLINICAL, JOINT, Layout, Rows
 from raysurv.store.arrays import nest, unnest
@@ -66,6 +68,24 @@ class Features:
             return unnest(f"{block.layer}/{len(steps)}", self.state)
 
         return _run(self.plan, cohort, fitted, unnest(CLINICAL, self.state))
+
+    def used(self, layer: str, names: np.ndarray) -> np.ndarray:
+        """Those of a layer's `names` that outlast its filters, up to the step that makes new features of them."""
+        block, known_as = Block(layer, np.ones((1, len(names)), np.float32), names), names
+        for i, step in enumerate(dict(self.plan.layers)[layer], 1):
+            state = unnest(f"{layer}/{i}", self.state)
+            if isinstance(step, IslandMeans):
+                known_as = state["names"][state["labels"]]
+            after = step.apply(state, block)
+            if not np.isin(after.names, known_as).all():
+                break
+            block = after
+        return names[np.isin(known_as, block.names)]
+
+    def counts(self, layer: str) -> bool:
+        """Whether the layer was taken for counts, so that each row is scaled by its total."""
+        steps = enumerate(dict(self.plan.layers)[layer], 1)
+        return any(isinstance(step, LogIfRaw) and self.state[f"{layer}/{i}/total"][0] for i, step in steps)
 
 
 def _run(

@@ -11,6 +11,7 @@ from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.models.base import Inputs, Model
 from raysurv.models.registry import find, name_of
+from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
 from raysurv.store.arrays import Arrays, nest, unnest
 from raysurv.store.folder import Folder
@@ -20,7 +21,8 @@ from raysurv.store.folder import Folder
 class FittedModel:
     """encoder: the weights of a frozen pretrained stage, if there is one.
 
-    training: the `risk`, `time`, `event` and any `strata` of the rows that it was trained on.
+    training: the `risk`, `time`, `event` and any `strata` of the rows that it was trained on, and the
+    training `losses` at some `epochs`.
     """
 
     model: Model
@@ -30,12 +32,16 @@ class FittedModel:
     weights: Weights
     training: Arrays
 
-    def risk(self, cohort: Cohort, device: str = "cpu") -> np.ndarray:
-        """(rows,), higher for earlier events."""
+    def rows(self, cohort: Cohort, device: str = "cpu") -> Rows:
+        """What the survival stage is given."""
         rows = self.features.transform(cohort)
         if self.encoder:
             rows = self.model.pretraining(self.inputs)[-1].encode(self.encoder, rows, device)
-        return self.model.risk(self.weights, rows, device).astype(np.float64)
+        return rows
+
+    def risk(self, cohort: Cohort, device: str = "cpu") -> np.ndarray:
+        """(rows,), higher for earlier events."""
+        return self.model.risk(self.weights, self.rows(cohort, device), device).astype(np.float64)
 
     def save(self, folder: Folder, name: str) -> None:
         arrays = nest("features", self.features.state) | nest("encoder", self.encoder)

@@ -77,5 +77,6 @@ def _save(refit: Refit, runner: Runner, models: Folder) -> None:
         models.write(f"{refit.name}.diverged", b"")
     else:
         training = {"risk": risk, "time": rows.time, "event": rows.event}
+        training |= {"epochs": np.array(outcome.curve.epochs, int), "losses": np.array(outcome.curve.losses)}
         training |= {} if rows.strata is None else {"strata": rows.strata}
         replace(fitted, training=training).save(models, refit.name)

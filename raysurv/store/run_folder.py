@@ -18,9 +18,12 @@ from raysurv.errors import UserError, some
 from raysurv.store.folder import Folder
 from raysurv.study.schema import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_RESULTS = ("cache", "search", "models", "tables", "tensorboard", "study.yaml")
+_RESULTS = (
+    *("cache", "search", "models", "tables", "tensorboard", "study.yaml"),
+    *("scalings", "figures", "report.html", "results.xlsx"),
+)
 _PACKAGES = ("torch", "ray", "numpy", "pandas", "scipy", "scikit-survival", "optuna")
 _REMEDY = "Choose another --out, or add --overwrite to replace its results."
 
@@ -33,6 +36,14 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         return self.folder.read_json("run.json")
 
+    @property
+    def study(self) -> Study:
+        return Study.model_validate(yaml.safe_load(self.folder.read("study.yaml")))
+
+    def table_names(self) -> list[str]:
+        names = (self.folder / "tables").names()
+        return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet")]
+
     def update(self, **entries: Any) -> None:
         self.folder.write_json("run.json", self.record | entries, indent=1)
 
@@ -41,6 +52,18 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         self.folder.write(f"tables/{name}.parquet", table.to_parquet(index=False))
+
+
+def open_run_folder(path: Path) -> RunFolder:
+    """For reading. The run may be unfinished, or still going."""
+    run = RunFolder(Folder(fs.LocalFileSystem(), path.resolve().as_posix()))
+    if not (path.is_dir() and _is_run(run) and run.folder.exists("study.yaml")):
+        raise UserError(
+            f"{path} is not a run: it needs run.json and study.yaml. Give the --out of a `raysurv run`."
+        )
+    if run.record["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} was written by a later version of raysurv. Upgrade raysurv to open it.")
+    return run
 
 
 @contextmanager
@@ -76,7 +99,7 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
                 "devices": [],
             }
             run.folder.write_json("run.json", record | {"input_hashes": hashes, "study": identity}, indent=1)
-        if not run.folder.exists("study.yaml"):
+        if not run.folder.exists("study.yaml") or run.study.evaluate != study.evaluate:
             written = study.model_dump(mode="json", exclude_none=True)
             run.folder.write(
                 "study.yaml", yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
@@ -85,8 +108,8 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
 
 
 def _identity(study: Study) -> dict[str, Any]:
-    """All of a study that its results depend on."""
-    return study.model_dump(mode="json", exclude={"resources": True, "cohort": {"root"}})
+    """All of a study that its models depend on."""
+    return study.model_dump(mode="json", exclude={"resources": True, "evaluate": True, "cohort": {"root"}})
 
 
 def _is_run(run: RunFolder) -> bool:

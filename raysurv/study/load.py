@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from raysurv.errors import UserError, nearest
-from raysurv.study.schema import Section, Study
+from raysurv.study.schema import CohortSpec, Section, Study
 
 
 class _Loader(yaml.SafeLoader):
@@ -46,20 +46,31 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
         ) from None
     if not isinstance(written, dict):
         raise UserError(f"{path}: a study needs the keys cohort and models. `raysurv example` writes one.")
+    return make_study(written, path.parent, str(path), overrides)
+
+
+def make_study(written: dict, folder: Path, source: str, overrides: Sequence[str] = ()) -> Study:
+    """folder: where relative paths start. source: what messages call the study."""
     for override in overrides:
         _set(written, override)
     try:
         study = Study.model_validate(written)
     except ValidationError as error:
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise UserError(f"{path}: {_explain(first)}") from None
-    if str(folder := path.parent.resolve()) not in sys.path and any(
-        {":", "."} & {*m.model} for m in study.models
-    ):
-        sys.path.append(str(folder))  # for the user's own models
+        raise UserError(f"{source}: {_explain(first)}") from None
+    if str(folder.resolve()) not in sys.path and any({":", "."} & {*m.model} for m in study.models):
+        sys.path.append(str(folder.resolve()))  # for the user's own models
     root = study.cohort.root
-    root = root if "://" in root else str((path.parent / Path(root).expanduser()).resolve())
+    root = root if "://" in root else str((folder / Path(root).expanduser()).resolve())
     return study.model_copy(update={"cohort": study.cohort.model_copy(update={"root": root})})
+
+
+def changed_cohort(written: dict, overrides: Sequence[str]) -> CohortSpec:
+    """A `cohort` section by itself, with paths from the working folder."""
+    for override in overrides:
+        if not override.startswith("cohort."):
+            raise UserError(f"--set {override}: only keys of cohort can be set here, such as cohort.decimal.")
+    return make_study({"cohort": written}, Path(), "The new cohort", overrides).cohort
 
 
 def _parse(text: bytes | str, source: str) -> Any:
@@ -105,7 +116,7 @@ def _explain(error: ErrorDetails) -> str:
         case "extra_forbidden":
             return f'unknown key "{where}". {nearest(str(error["loc"][-1]), _keys_beside(error["loc"]))}'
         case "missing":
-            hint = " (days, weeks, months or years)" if where == "cohort.time_unit" else ""
+            hint = " (days, weeks, months or years)" if where.endswith(".time_unit") else ""
             return f"{where} is required. Add it{hint}."
         case "value_error":
             return f"{where}: {error['msg'].removeprefix('Value error, ')}."

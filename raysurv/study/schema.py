@@ -9,6 +9,8 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -24,6 +26,7 @@ def _bare_value_is(key: str) -> BeforeValidator:
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
+TimeUnit = Literal["days", "weeks", "months", "years"]
 Label = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
 
 
@@ -59,7 +62,7 @@ class CohortSpec(Section):
     clinical: Names = Field(min_length=1)
     id: Names = Field(default=["sample_id"], min_length=1)
     time: Names = Field(default=["time"], min_length=1)
-    time_unit: Literal["days", "weeks", "months", "years"]
+    time_unit: TimeUnit
     event: Annotated[Event, _bare_value_is("column")] = Event(column="event")
     covariates: Names = []
     allow: Names = []
@@ -82,6 +85,29 @@ class CohortSpec(Section):
         if taken := {"clinical", "omics"} & self.omics.keys():
             raise ValueError(f'"{taken.pop()}" is reserved; give that layer another name, such as mrna')
         return self
+
+
+class ExternalSpec(Section):
+    """A key that is left out is as in `cohort`, if it says how columns are named."""
+
+    clinical: Names = Field(min_length=1)
+    time_unit: TimeUnit
+    omics: dict[Label, Annotated[LayerSpec, _bare_value_is("file")]] = {}
+    id: Names = []
+    time: Names = []
+    event: Annotated[Event, _bare_value_is("column")] | None = None
+    where: dict[str, Names] = {}
+    patient: str | None = None
+    decimal: Literal[".", ","] | None = None
+    outcomes: bool = True
+    rescale: bool = False
+    allow_outside: bool = False
+
+    def like(self, cohort: CohortSpec) -> CohortSpec:
+        own = {key: value for key, value in self if key in CohortSpec.model_fields}
+        return cohort.model_copy(
+            update={k: v for k, v in own.items() if v or k not in ("id", "time", "event")}
+        )
 
 
 class SplitsSpec(Section):
@@ -127,6 +153,10 @@ class SearchSpec(Section):
     max_epochs: PositiveInt | None = None
 
 
+class EvaluateSpec(Section):
+    horizon: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+
 class Resources(Section):
     workers: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -140,4 +170,16 @@ class Study(Section):
     space: dict[str, Any] = {}
     search: SearchSpec = SearchSpec()
     best: bool = True
+    external: dict[Label, ExternalSpec] = {}
+    evaluate: EvaluateSpec = EvaluateSpec()
     resources: Resources = Resources()
+
+    @field_validator("external")
+    @classmethod
+    def _external_layers_are_the_cohorts(cls, external: dict, info: ValidationInfo) -> dict:
+        for name, own in external.items() if "cohort" in info.data else ():
+            for layer in own.omics.keys() - info.data["cohort"].omics.keys():
+                raise ValueError(
+                    f'{name} has a layer "{layer}", which cohort.omics has not; name it as there'
+                )
+        return external

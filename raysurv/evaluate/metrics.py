@@ -1,0 +1,180 @@
+"""Every score of one model on one set of held-out rows. docs/metrics.md defines each."""
+
+from dataclasses import dataclass
+from math import floor, log10, nan, sqrt
+from typing import Self
+
+import numpy as np
+
+from raysurv.evaluate.curves import Forecast
+from raysurv.nn.concordance import TIED_WITHIN, c_index
+from raysurv.nn.cox import risk_order
+from raysurv.stats.horizon import labels
+from raysurv.stats.survival import chi_square_p, hazard_ratio, kaplan_meier, log_rank
+
+TITLES = {
+    "c_index": "Harrell's C",
+    "c_index_within_strata": "Harrell's C within strata",
+    "uno_c": "Uno's C",
+    "auc": "AUC at the horizon",
+    "mean_auc": "Mean AUC",
+    "brier": "Brier score",
+    "integrated_brier": "Integrated Brier score",
+    "brier_skill": "Brier skill",
+    "calibration_gap": "Calibration gap",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "class_auc": "Class AUC",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "median_error": "Median error",
+}
+"""The metrics that are averaged over splits. The others are p-values, ratios and horizons."""
+
+OF_CLASSIFIERS = ("accuracy", "f1", "class_auc", "class_horizon")
+OF_TIME_PREDICTORS = ("mse", "rmse", "mae", "median_error")
+GRID_POINTS, D_BINS = 50, 10
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    time: np.ndarray
+    event: np.ndarray
+    strata: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(
+            self.time[rows], self.event[rows], None if self.strata is None else self.strata[rows]
+        )
+
+    @property
+    def structured(self) -> np.ndarray:
+        return np.rec.fromarrays([self.event, self.time], dtype=[("event", bool), ("time", float)])
+
+
+def supported_horizon(wanted: float | None, time: np.ndarray, longest: float) -> float:
+    """`wanted`, or else the time that a quarter of the rows outlast; but always short of `longest`."""
+    if wanted and wanted < longest:
+        return wanted
+    return round_down(min(wanted or np.quantile(time, 0.75) or longest, 0.999 * longest))
+
+
+def round_down(time: float) -> float:
+    """To two digits."""
+    unit = 10.0 ** (floor(log10(time)) - 1) if time else 1
+    return float(f"{floor(round(time / unit, 9)) * unit:.2g}")
+
+
+def scores(
+    forecast: Forecast,
+    test: Outcomes,
+    censoring: Outcomes,
+    horizon: float,
+    rows: np.ndarray | slice = slice(None),
+) -> dict[str, float]:
+    """The metrics of `TITLES` that apply, on `rows` of `test`. censoring: the rows that estimate it."""
+    kept = np.arange(len(test.time))[rows]
+    risk, test = forecast.risk[kept], test.take(kept)
+    found = {"c_index": c_index(risk, test.time, test.event)}
+    if test.strata is not None:
+        found["c_index_within_strata"] = c_index(risk, test.time, test.event, test.strata)
+    if test.time[test.event].min(initial=np.inf) < horizon < test.time.max():
+        times = np.linspace(test.time.min(), horizon, GRID_POINTS)
+        found |= _up_to_horizon(risk, forecast.survival(times[None])[kept], times, test, censoring)
+    if forecast.class_horizon is not None:
+        found |= _of_classes(risk, test, forecast.class_horizon)
+    if forecast.time is not None and test.event.any():
+        errors = np.abs(forecast.time[kept] - test.time)[test.event]
+        squared = float(np.mean(errors**2))
+        found |= {
+            "mse": squared,
+            "rmse": sqrt(squared),
+            "mae": errors.mean(),
+            "median_error": np.median(errors),
+        }
+    return found
+
+
+def tests(forecast: Forecast, test: Outcomes, horizon: float) -> dict[str, float]:
+    """The tests of one set of rows, and the horizons that its scores were taken at."""
+    found = {
+        "hazard_ratio": hazard_ratio(test.time, test.event, forecast.high)[0],
+        "logrank_p": chi_square_p(*log_rank(test.time, test.event, forecast.high)),
+        "d_calibration_p": d_calibration(forecast.survival(test.time[:, None])[:, 0], test.event)[1],
+        "horizon": horizon,
+    }
+    return found if forecast.class_horizon is None else found | {"class_horizon": forecast.class_horizon}
+
+
+def _up_to_horizon(
+    risk: np.ndarray, survival: np.ndarray, times: np.ndarray, test: Outcomes, censoring: Outcomes
+) -> dict[str, float]:
+    from sksurv.metrics import brier_score, cumulative_dynamic_auc
+    from sksurv.nonparametric import CensoringDistributionEstimator
+
+    horizon, training = times[-1], censoring.structured
+    # What happens after the horizon does not count, and the censoring there may be unknown.
+    cut = Outcomes(
+        test.time.clip(max=(horizon + censoring.time.max()) / 2), test.event & (test.time <= horizon)
+    )
+    weights = CensoringDistributionEstimator().fit(training).predict_ipcw(cut.structured)
+    aucs, mean_auc = cumulative_dynamic_auc(
+        training, cut.structured, risk, times[times >= cut.time[cut.event].min()]
+    )
+    alike = np.broadcast_to(kaplan_meier(censoring.time, censoring.event)[0].at(times), survival.shape)
+    own, plain = (brier_score(training, cut.structured, curves, times)[1] for curves in (survival, alike))
+    return {
+        "uno_c": weighted_c(risk, test.time, test.event, weights**2 * (test.time < horizon)),
+        "auc": aucs[-1],
+        "mean_auc": mean_auc,
+        "brier": own[-1],
+        "integrated_brier": np.trapezoid(own, times) / (horizon - times[0]),
+        "brier_skill": 1 - np.trapezoid(own, times) / np.trapezoid(plain, times),
+        "calibration_gap": kaplan_meier(test.time, test.event)[0].at(horizon).item() - survival[:, -1].mean(),
+    }
+
+
+def _of_classes(chance: np.ndarray, test: Outcomes, horizon: float) -> dict[str, float]:
+    from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
+
+    positive, known = labels(test.time, test.event, horizon)
+    truth, chance = positive[known], chance[known]
+    if not len(truth):
+        return {}
+    return {
+        "accuracy": accuracy_score(truth, chance > 0.5),
+        "f1": f1_score(truth, chance > 0.5, zero_division=0),
+        "class_auc": roc_auc_score(truth, chance) if 0 < truth.sum() < len(truth) else nan,
+    }
+
+
+def weighted_c(risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray) -> float:
+    """Harrell's C with a weight for each event's pairs. scikit-survival's takes rows² time, and this rows × log²."""
+    order = risk_order(time, event)
+    risk, time, event, weights = risk[order], time[order], event[order], weights[order]
+    rows, place, ascending = len(risk), np.arange(len(risk)), np.sort(risk)
+    tied = np.append(False, (time[1:] == time[:-1]) & event[:-1])
+    outliving = np.maximum.accumulate(np.where(tied, 0, place)) * event  # they are the rows before this place
+    rank = np.searchsorted(ascending, risk)
+    bounds = np.stack(
+        [ascending.searchsorted(risk - TIED_WITHIN), ascending.searchsorted(risk + TIED_WITHIN, "right")]
+    )
+    halves = np.zeros(rows)
+    for bit in range(rows.bit_length()):  # those rows are one aligned block for each bit of their number
+        keys, block = np.sort((place >> bit) * (rows + 1) + rank), (outliving >> bit) - 1
+        below = np.searchsorted(keys, block * (rows + 1) + bounds) - (block << bit)
+        halves += below.sum(0) * ((outliving >> bit) & 1)
+    pairs = weights @ outliving
+    return float(weights @ halves / (2 * pairs)) if pairs else nan
+
+
+def d_calibration(survival: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rows in each tenth of predicted survival at their own time, and the p-value that all hold as many.
+
+    A censored row is spread evenly over the values below its own (Haider et al. 2020).
+    """
+    edges = np.linspace(0, 1, D_BINS + 1)
+    spread = np.diff((edges / survival[~event, None].clip(min=1e-300)).clip(max=1), axis=1).sum(0)
+    counts, even = np.histogram(survival[event], edges)[0] + spread, len(survival) / D_BINS
+    return counts, chi_square_p(((counts - even) ** 2).sum() / even, D_BINS - 1)

@@ -1,0 +1,1 @@
+"""All the tables of a run: made when it ends, and gathered for one that is old or unfinished."""

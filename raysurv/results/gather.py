@@ -1,0 +1,104 @@
+"""Whatever a run folder can tell today, whether the run is finished, unfinished or old."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from raysurv.errors import UserError, some
+from raysurv.results.parameters import parameter_table
+from raysurv.store.run_folder import RunFolder
+from raysurv.study.schema import Study
+
+BEST, CLINICAL_COX = "best", "clinical_cox"  # spelt out, as reading tables should not import torch
+
+
+@dataclass(frozen=True)
+class Results:
+    """gaps: what this run lacks, in sentences."""
+
+    name: str
+    study: Study
+    record: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    gaps: list[str]
+
+    @classmethod
+    def of(cls, run: RunFolder) -> Self:
+        record = run.record
+        tables, gaps = {name: run.table(name) for name in run.table_names()}, list[str]()
+        if not record["finished"]:
+            tables, gaps = _so_far(run, tables)
+        elif "summary" not in tables:
+            from raysurv.results.version_1 import completed
+
+            tables, gaps = completed(run, tables)
+        if "trials" in tables and "parameters" not in tables:
+            tables["parameters"] = parameter_table(tables["trials"])
+        return cls(run.folder.path.rpartition("/")[2], run.study, record, tables, gaps)
+
+    def has(self, *names: str) -> bool:
+        return all(name in self.tables and len(self.tables[name]) for name in names)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self.tables[name]
+
+    @property
+    def unit(self) -> str:
+        return self.study.cohort.time_unit
+
+    @property
+    def horizon(self) -> float:
+        return float(self["calibration"].horizon.iloc[0])
+
+    @cached_property
+    def ranking(self) -> list[str]:
+        """`best`, then the arms by mean C."""
+        if not self.has("scores"):
+            return []
+        means = self["scores"].query("metric == 'c_index'").groupby("model").value.mean()
+        return sorted(means.sort_values(ascending=False, kind="stable").index, key=lambda name: name != BEST)
+
+    def featured(self, most: int) -> list[str]:
+        """The top of the ranking, always with clinical_cox."""
+        baseline = [name for name in self.ranking if name == CLINICAL_COX]
+        return [name for name in self.ranking if name != CLINICAL_COX][: most - len(baseline)] + baseline
+
+    def metric(self, name: str) -> pd.DataFrame:
+        """The rows of `summary`, by model."""
+        return self["summary"][self["summary"].metric == name].set_index("model")
+
+    def gains(self, metric: str = "c_index") -> pd.DataFrame:
+        """The comparisons with clinical_cox, by model."""
+        table = self["comparisons"]
+        return table[(table.metric == metric) & (table.against == CLINICAL_COX)].set_index("model")
+
+
+def _so_far(run: RunFolder, stored: dict[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Nothing is written: the run may still be going."""
+    from raysurv.evaluate.tables import trials_table
+    from raysurv.plan import make_plan
+    from raysurv.results.make import cohort_tables, model_tables
+    from raysurv.results.searches import finished_searches, search_curves
+
+    models, searches = run.folder / "models", finished_searches(run)
+    tables = stored | {"trials": trials_table(searches), "curves": search_curves(run)}
+    arms = [name for name in models.names() if name not in ("inputs.json", "profile.safetensors")]
+    saved = sum(name.endswith(".json") for arm in arms for name in (models / arm).names())
+    planned = f" of {run.record['models']}" if "models" in run.record else ""
+    gaps = [
+        f"This run has not finished: {len(searches)} searches have ended, and {saved}{planned} models are fitted. "
+        "What follows is provisional. The same `raysurv run` resumes it."
+    ]
+    if saved:
+        try:
+            plan = make_plan(run.study)
+            if changed := [
+                n for n, own in plan.input_hashes().items() if run.record["input_hashes"].get(n) != own
+            ]:
+                raise UserError(f"The content of {some(changed)} has changed.")
+            tables |= cohort_tables(plan) | model_tables(plan, run)
+        except UserError as error:
+            gaps.append(f"Scoring its models needs the cohort's files, as they were. {error}")
+    return tables, gaps
