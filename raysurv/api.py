@@ -7,7 +7,7 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 from rich.console import Console
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from raysurv.predict.request import Prediction
 
 Location = str | PathLike[str]
-Data = pd.DataFrame | Location
+Data: TypeAlias = pd.DataFrame | Location
 
 _FRAMES = ".inputs"  # under the run folder
 

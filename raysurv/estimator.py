@@ -66,7 +66,8 @@ class SurvivalEstimator(BaseEstimator):
         self._parameters = self._parameters | {
             name: value for name, value in params.items() if name not in own
         }
-        vars(self).update({name: value for name, value in params.items() if name in own})
+        for name in params.keys() & own.keys():
+            setattr(self, name, params[name])
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -89,7 +89,7 @@ def print_results(console: Console, plan: Plan, run: RunFolder) -> None:
             f"{x.lower:.3f} to {x.upper:.3f}".replace("nan to nan", "-") for x in rows.itertuples()
         ]
         if len(gains := results.gains(metric)):
-            table["gain over clinical_cox"] = {
+            table["gain over clinical"] = {
                 x.Index: verdict.interval(x.gain, x.lower, x.upper, "+.3f") for x in gains.itertuples()
             }
         if len(table):

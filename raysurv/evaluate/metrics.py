@@ -10,7 +10,7 @@ from raysurv.evaluate.curves import Forecast
 from raysurv.nn.concordance import TIED_WITHIN, c_index
 from raysurv.nn.cox import risk_order
 from raysurv.stats.horizon import labels
-from raysurv.stats.survival import chi_square_p, hazard_ratio, kaplan_meier, log_rank
+from raysurv.stats.survival import chi_square_p, hazard_ratio, log_rank, product_limit
 
 TITLES = {
     "c_index": "Harrell's C",
@@ -122,7 +122,7 @@ def _up_to_horizon(
     aucs, mean_auc = cumulative_dynamic_auc(
         training, cut.structured, risk, times[times >= cut.time[cut.event].min()]
     )
-    alike = np.broadcast_to(kaplan_meier(censoring.time, censoring.event)[0].at(times), survival.shape)
+    alike = np.broadcast_to(product_limit(censoring.time, censoring.event).at(times), survival.shape)
     own, plain = (brier_score(training, cut.structured, curves, times)[1] for curves in (survival, alike))
     return {
         "uno_c": weighted_c(risk, test.time, test.event, weights**2 * (test.time < horizon)),
@@ -131,7 +131,7 @@ def _up_to_horizon(
         "brier": own[-1],
         "integrated_brier": np.trapezoid(own, times) / (horizon - times[0]),
         "brier_skill": 1 - np.trapezoid(own, times) / np.trapezoid(plain, times),
-        "calibration_gap": kaplan_meier(test.time, test.event)[0].at(horizon).item() - survival[:, -1].mean(),
+        "calibration_gap": product_limit(test.time, test.event).at(horizon).item() - survival[:, -1].mean(),
     }
 
 

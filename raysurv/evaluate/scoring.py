@@ -22,8 +22,9 @@ def score_rows(
     found = {
         WHOLE: metrics.scores(forecast, test, censoring, horizon) | metrics.tests(forecast, test, horizon)
     }
-    for block in range(blocks.max() + 1) if blocks is not None else ():
-        found[block] = metrics.scores(forecast, test, censoring, horizon, blocks != block)
+    if blocks is not None:
+        for block in range(blocks.max() + 1):
+            found[block] = metrics.scores(forecast, test, censoring, horizon, blocks != block)
     rows = [(block, name, float(value)) for block, own in found.items() for name, value in own.items()]
     return pd.DataFrame(rows, columns=["block", "metric", "value"])
 

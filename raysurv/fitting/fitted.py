@@ -10,6 +10,7 @@ from raysurv.cohort.cohort import Cohort
 from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.models.base import Inputs, Model
+from raysurv.models.networks.deephit import DeepHit
 from raysurv.models.registry import find, name_of
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
@@ -21,7 +22,7 @@ from raysurv.store.folder import Folder
 class FittedModel:
     """encoder: the weights of a frozen pretrained stage, if there is one.
 
-    training: the `risk`, `time`, `event` and any `strata` of the rows that it was trained on, and the
+    training: the `risk`, `time`, `event` and any `strata` or `chances` of the rows that it was trained on, and the
     training `losses` at some `epochs`.
     """
 
@@ -42,6 +43,15 @@ class FittedModel:
     def risk(self, cohort: Cohort, device: str = "cpu") -> np.ndarray:
         """(rows,), higher for earlier events."""
         return self.model.risk(self.weights, self.rows(cohort, device), device).astype(np.float64)
+
+    def chances(self, rows: Rows) -> np.ndarray:
+        """(rows, spans of time), for a model with a distribution of its own. Any other has no spans."""
+        if not isinstance(self.model, DeepHit):
+            return np.empty((len(rows), 0))
+        (chances,) = self.model.infer(
+            self.weights, rows, "cpu", lambda network, batch: [network.chances(batch)]
+        )
+        return chances.T.astype(np.float64).clip(min=1e-30)
 
     def save(self, folder: Folder, name: str) -> None:
         arrays = nest("features", self.features.state) | nest("encoder", self.encoder)

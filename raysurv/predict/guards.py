@@ -25,11 +25,11 @@ def require_features(file: str, layer: str, found: np.ndarray, used: np.ndarray,
     if len(used) - len(absent) < max(1, least * len(used)):
         raise UserError(
             f"{file}: it has {len(used) - len(absent)} of the {len(used)} features that the model uses in layer "
-            f'"{layer}", and needs {least:.0%}. It lacks {some(absent)}. Name them as in training, or list this cohort '
-            "under `external` in the study and run again, so that training uses the features that both have."
+            f'"{layer}", and needs {least:.0%}. It lacks {some(absent)}. Name them as in training, or list this '
+            "cohort under `external` in the study and run again, so that training uses the features that both have."
         )
-    note = f"{file}: {len(absent)} of the model's {len(used)} features are absent ({some(absent)}), and count as typical."
-    return [note] if len(absent) else []
+    note = f"{file}: {len(absent)} of the model's {len(used)} features are absent ({some(absent)})"
+    return [f"{note}, and count as typical."] if len(absent) else []
 
 
 def require_alike(file: str, layer: Layer, training: Spread) -> None:

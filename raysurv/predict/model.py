@@ -1,6 +1,6 @@
 """A run's model, ready for new patients: what it needs of them, and what it says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import nan
@@ -26,6 +26,8 @@ from raysurv.store.run_folder import RunFolder
 
 PROFILE = "profile.safetensors"
 _YEARS = (1, 3, 5)
+_CELLS_AT_A_TIME = 20_000_000
+_OLD = "A run of format version 1 does not hold it; the same `raysurv run` adds it, without training again."
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,7 @@ class SavedModel:
                         f"{file}: it varies {stretch:.2g} times as much as training. Consider --fit-scaling."
                     )
                 outside = np.maximum(outside, training.outside(own.values)[own.row] * own.present)
-            layers[name] = self._widened(name, given)
+            layers[name] = given
         quality = pd.DataFrame(index=range(len(cohort)))
         if layers:
             quality["measured"] = measured / sum(map(len, self.used.values()))
@@ -165,9 +167,17 @@ class SavedModel:
             )
         if "strata" in self.fitted.training and (cohort.strata is None or (cohort.strata < 0).any()):
             notes.append("Patients without a known stratum get the baseline survival of all strata together.")
-        return Answer(
-            self.forecaster.forecast(replace(cohort, covariates=covariates, layers=layers)), quality, notes
-        )
+        parts = self._parts(replace(cohort, covariates=covariates, layers=layers))
+        return Answer(self.forecaster.in_parts(parts, cohort.strata), quality, notes)
+
+    def _parts(self, cohort: Cohort) -> Iterator[Cohort]:
+        """Some rows at a time, as training may have had far more columns than the new files."""
+        cells = len(cohort) * sum(map(len, self.expected.layers.values()))
+        for rows in np.array_split(np.arange(len(cohort)), 1 + cells // _CELLS_AT_A_TIME):
+            part = cohort.take(rows)
+            yield replace(
+                part, layers={name: self._widened(name, layer) for name, layer in part.layers.items()}
+            )
 
     def _on_training_scale(self, name: str, layer: Layer, scaling: Profile | None) -> Layer:
         """Counts are also brought to training's depth, as far as the features at hand tell it."""
@@ -182,7 +192,7 @@ class SavedModel:
             layer = rescaled(
                 layer if counts else shared(layer, self.used[name]), scaling.layers[name], training
             )
-        elif counts and np.nanmin(layer.values, initial=0) >= 0:
+        elif counts:
             usual = ~np.isnan(layer.values) @ np.nan_to_num(of_features(training, layer.names).median)
             layer = replace(
                 layer, values=layer.values * (usual / np.nansum(layer.values, 1).clip(min=1))[:, None]
@@ -192,11 +202,8 @@ class SavedModel:
     def _widened(self, name: str, layer: Layer) -> Layer:
         """With all of training's columns. Absent counts are typical ones, or the others would be scaled up."""
         names = self.expected.layers[name]
-        values = np.full((len(layer.values), len(names)), nan, np.float32)
+        values = np.full((len(layer.row), len(names)), nan, np.float32)
+        values[:, np.isin(names, layer.names)] = layer.values[layer.row]
         if self.profile and self.fitted.features.counts(name):
-            values[:] = self.profile.layers[name].median
-        values[:, np.isin(names, layer.names)] = layer.values
-        return Layer(names, values, layer.row)
-
-
-_OLD = "A run of format version 1 does not hold it; the same `raysurv run` adds it, without training again."
+            values = np.where(np.isnan(values), self.profile.layers[name].median, values)
+        return Layer(names, values, np.where(layer.present, np.arange(len(values)), -1))

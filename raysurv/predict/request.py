@@ -1,5 +1,6 @@
 """One request for predictions, from its files to its tables."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysurv.cohort import vocabulary
 from raysurv.cohort.newcomers import DAYS, Newcomers, read_newcomers
 from raysurv.errors import UserError, nearest
 from raysurv.predict import validation
@@ -55,7 +55,11 @@ def predict(model: SavedModel, study: Study, request: Request) -> Prediction:
     times = model.times(request.times, spec.time_unit)
     scaling = load_scaling(request.scaling) if request.scaling else None
     named = {"time", "event"} & request.columns.keys()
-    new = read_newcomers(spec, model.expected, outcomes=request.score and (True if named else None))
+    try:
+        new = read_newcomers(spec, model.expected, outcomes=request.score and (True if named else None))
+    except UserError as error:
+        hint = " Here, --id, --time, --event and --set cohort.KEY=VALUE change those keys."
+        raise UserError(f"{error}{hint * bool(re.search(r'cohort[.](?!root)[a-z]', str(error)))}") from None
     if request.fit_scaling:
         scaling = fit_scaling(new)
     answer = model.answer(new, Tolerance(scaling, request.min_features, request.allow_outside))
@@ -91,7 +95,7 @@ def _spec(trained: CohortSpec, request: Request) -> CohortSpec:
     written = trained.model_dump(
         include={"time", "time_unit", "event", "covariates", "samples", "strata", "reference"}
     )
-    written |= {"id": list(dict.fromkeys([*trained.id, *vocabulary.ID])), "omics": dict(request.omics)}
+    written |= {"id": trained.id, "omics": dict(request.omics)}
     written |= {"clinical": list(request.clinical) or "none", **request.columns}
     written |= {"time_unit": request.time_unit} if request.time_unit else {}
     spec = changed_cohort(written, request.overrides)

@@ -54,7 +54,11 @@ def load_scaling(path: Path) -> Profile:
 def shared(layer: Layer, names: np.ndarray) -> Layer:
     """Only those of its features that are among `names`."""
     kept = np.isin(layer.names, names)
-    return layer if kept.all() else replace(layer, names=layer.names[kept], values=layer.values[:, kept])
+    return (
+        layer
+        if kept.all()
+        else replace(layer, names=layer.names[kept], values=layer.values.compress(kept, axis=1))
+    )
 
 
 def of_features(spread: Spread, names: np.ndarray) -> Spread:

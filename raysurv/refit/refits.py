@@ -71,12 +71,14 @@ def _save(refit: Refit, runner: Runner, models: Folder) -> None:
     assert isinstance(model, Model)
     outcome, rows = runner.outcome(fit), runner.workspace.cohort.take(fit.fold.train)
     encoder = runner.outcome(fit.parent).weights if fit.parent and model.frozen else {}
-    features, _, _ = runner.features(fit.fold, fit.recipe.features)
+    features, prepared, _ = runner.features(fit.fold, fit.recipe.features)
     fitted = FittedModel(model, refit.inputs, features, encoder, outcome.weights, {})
     if outcome.curve.diverged or not np.isfinite(risk := fitted.risk(rows, runner.workspace.device)).all():
         models.write(f"{refit.name}.diverged", b"")
     else:
         training = {"risk": risk, "time": rows.time, "event": rows.event}
         training |= {"epochs": np.array(outcome.curve.epochs, int), "losses": np.array(outcome.curve.losses)}
+        if (chances := fitted.chances(prepared)).size:
+            training["chances"] = chances
         training |= {} if rows.strata is None else {"strata": rows.strata}
         replace(fitted, training=training).save(models, refit.name)

@@ -61,7 +61,7 @@ def build_report(run: RunFolder) -> Results:
     files = {f"figures/{picture.name}.svg": picture.svg.encode() for picture in pictures}
     files |= {"results.xlsx": workbook(_sheets(results)), "report.html": page.encode()}
     try:
-        run.folder.remove("figures")
+        run.remove_figures()
         for name, data in files.items():
             run.folder.write(name, data)
     except OSError as error:

@@ -18,21 +18,10 @@ _LEVELS = ["feature", "group", "pathway", "latent", "layer"]
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#c9c9c9", RED], 9)
 
 
-def _arms(results: Results, table: pd.DataFrame) -> list[str]:
-    """The arm that `predict` uses, then the others by rank."""
-    final = (
-        results["choices"].query("model == @BEST and split == @ALL_ROWS").arm
-        if results.has("choices")
-        else ()
-    )
-    present = list(table.model.unique())
-    return [arm for arm in dict.fromkeys([*final, *results.ranking, *present]) if arm in present]
-
-
 def _sets(results: Results, name: str, *further: str) -> list[tuple[str, pd.DataFrame]]:
     """A heading and the rows for each method and background of the leading arms, the first arm's first."""
     table, found = results[name], []
-    for arm in _arms(results, table)[:_MOST_ARMS]:
+    for arm in results.leading(table, _MOST_ARMS):
         own = table[table.model == arm].fillna({"background": ""})
         for (method, background, *others), rows in own.groupby(
             ["method", "background", *further], sort=False

@@ -46,6 +46,8 @@ def leaderboard(results: Results) -> Iterator[Part]:
             else "."
         )
     )
+    if not same and results["splits"].split.nunique() < 10:
+        yield "With few splits the intervals are wide. A higher splits.repeats in the study narrows them."
     yield _forest(results)
     yield from horizon_sentences(results)
     table = _scores(results, _MAIN)
@@ -69,7 +71,7 @@ def leaderboard(results: Results) -> Iterator[Part]:
             "so their p-values are too small"
         )
         yield Grid(caption, table.join(pairs[list(names)].rename(columns=names)), folded=True)
-    if len(best := results["choices"].query("model == @BEST")):
+    if len(best := results["choices"][results["choices"].model == BEST]):
         table = pd.DataFrame(
             {"split": best.split.map(label), "arm": best.arm, "validation C": best.validation_c}
         )

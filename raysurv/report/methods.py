@@ -24,12 +24,16 @@ _EXPLAINERS = {"kernel_shap": "KernelSHAP", "deep_shap": "DeepSHAP", "tree_shap"
 
 def cohort(results: Results) -> Iterator[Part]:
     record = results.record
-    yield Items(record["cohort"]) if "cohort" in record else _patients(results)
+    yield (
+        Items([line.removeprefix("Cohort: ") for line in record["cohort"]])
+        if "cohort" in record
+        else _patients(results)
+    )
     if notes := record.get("notes"):
         yield "What was left out, or looked odd:"
         yield Items(notes)
     elif "notes" in record:
-        yield "No patient, sample or feature was left out in reading the files."
+        yield "Nothing was left out in reading the files. Each model then filters the features for itself."
     if results.has("arms"):
         arms = results["arms"].set_axis(["arm", "model", "omics", "covariates"], axis=1)
         yield Grid(
@@ -58,8 +62,8 @@ def _patients(results: Results) -> str:
 def methods(results: Results) -> Iterator[Part]:
     study, packages = results.study, results.record["packages"]
     spec = study.cohort
-    inputs = [f"the omics layers {some(spec.omics, 20)}"] * bool(spec.omics)
-    inputs += [f"the covariates {some(spec.covariates, 30)}"] * bool(spec.covariates)
+    inputs = [f"the omics data ({some(spec.omics, 20)})"] * bool(spec.omics)
+    inputs += [f"the clinical covariates ({some(spec.covariates, 30)})"] * bool(spec.covariates)
     models = [
         (entry.name or entry.model) + f" (compared over {' and '.join(entry.compare)})" * bool(entry.compare)
         for entry in study.models
@@ -115,8 +119,9 @@ def _scoring(results: Results) -> Iterator[str]:
     yield (
         "Discrimination was measured on held-out patients by Harrell's C and, up to "
         f"{results.horizon:g} {results.unit}, by Uno's C and the time-dependent AUC, and accuracy by the integrated "
-        "Brier score, with censoring weights from the training patients. Survival curves used Breslow's baseline hazard "
-        "from the training patients, with the risk's slope limited to what inner validation supported"
+        "Brier score, with censoring weights from the training patients. Survival curves assumed proportional "
+        "hazards, with Breslow's baseline from the training patients; where inner validation supported only a lower "
+        "slope for the risk, that was used, with a baseline matched to their Kaplan-Meier curve"
         + (" (DeepHit gives its own)." if (results["arms"].kind == "deephit").any() else ".")
     )
     yield (

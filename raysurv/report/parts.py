@@ -14,7 +14,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-BLUE, RED, GREY, INK = "#0072b2", "#d55e00", "#8a8f98", "#1d2430"
+from raysurv.store.run_folder import FIGURE_MARK
+
+BLUE, RED, GREY = "#0072b2", "#d55e00", "#8a8f98"
 PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#999933", "#882255", GREY)
 WIDTH = 10.0  # inches: the page's column
 
@@ -32,7 +34,8 @@ _STYLE = {
     "axes.edgecolor": GREY,
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
-    "figure.labelsize": 9,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
 }
 
 
@@ -47,6 +50,7 @@ class Picture:
     @classmethod
     def of(cls, name: str, figure: Figure, caption: str) -> "Picture":
         text = StringIO()
+        figure.set_gid(f"{FIGURE_MARK}-{name}")
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         return cls(name, text.getvalue()[text.getvalue().index("<svg") :], caption)
 

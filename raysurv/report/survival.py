@@ -1,6 +1,7 @@
 """Held-out patients' survival: by risk group, against what was predicted, and on external cohorts."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from raysurv.evaluate.metrics import TITLES, d_calibration
 from raysurv.evaluate.pooled import each_once, log_hazard, outcome_of
 from raysurv.report.parts import BLUE, GREY, RED, Grid, Part, Picture, p_text, panels, short, thinned, title
-from raysurv.results.gather import Results
+from raysurv.results.gather import CLINICAL_COX, Results
 from raysurv.results.verdict import interval
 from raysurv.stats.survival import kaplan_meier, scaled_schoenfeld
 
@@ -24,7 +25,7 @@ def draw_survival(axes: Axes, rows: pd.DataFrame, by: str, colours: Mapping, uni
     ticks = [tick for tick in MaxNLocator(5).tick_values(0, longest) if 0 <= tick <= longest]
     groups = [(name, own) for name in colours if len(own := rows[rows[by] == name])]
 
-    def below(text: str, x: float, line: float, **style: object) -> None:
+    def below(text: str, x: float, line: float, **style: Any) -> None:
         where = ("data", "axes fraction")
         axes.annotate(
             text, (x, 0), (0, -42 - 11 * line), where, "offset points", annotation_clip=False, **style
@@ -52,7 +53,9 @@ def draw_survival(axes: Axes, rows: pd.DataFrame, by: str, colours: Mapping, uni
 
 
 def _held(results: Results, most: int) -> dict[str, pd.DataFrame]:
-    arms = results.featured(most)
+    """An arm that best chose in every split would be drawn twice."""
+    picked = set(results.picks(final=False))
+    arms = results.featured(most, without=picked if len(picked) == 1 else ())
     held = each_once(results["predictions"].query("model in @arms"), results["outcomes"])
     return {arm: held[held.model == arm] for arm in arms}
 
@@ -124,8 +127,8 @@ def calibration(results: Results) -> Iterator[Part]:
         axes.set(title=f"{title(arm)}\nTrend: {p_text(p_value)}", ylabel="Effect of the predicted log hazard")
         axes.set_xlabel(results.unit.capitalize())
     caption = (
-        "Scaled Schoenfeld residuals of the held-out predictions, with their means in red. If hazards are proportional, "
-        "the red line is level; a small p-value says that the risk's effect changes with time."
+        "Scaled Schoenfeld residuals of the held-out predictions, with their means in red. If hazards are "
+        "proportional, the red line is level; a small p-value says that the risk's effect changes with time."
     )
     yield Picture.of("proportional-hazards", figure, caption)
 
@@ -141,9 +144,8 @@ def external(results: Results) -> Iterator[Part]:
             if metric in found.index:
                 own = found.loc[metric].reindex(arms)
                 table[heading] = [interval(x.value, x.lower, x.upper) for x in own.itertuples()]
-        gains = results["external_comparisons"].query(
-            "cohort == @name and metric == 'c_index' and against == @CLINICAL_COX"
-        )
+        gains = results["external_comparisons"]
+        gains = gains[(gains.cohort == name) & (gains.metric == "c_index") & (gains.against == CLINICAL_COX)]
         if len(gains):
             own = gains.set_index("model").reindex(arms)
             table.insert(

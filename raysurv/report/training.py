@@ -1,6 +1,7 @@
 """How the models came about: what the search found, the training curves, and the networks' embeddings."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,19 +23,11 @@ from raysurv.report.parts import (
     title,
 )
 from raysurv.report.survival import draw_survival
-from raysurv.results.gather import BEST, Results
+from raysurv.results.gather import Results
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.stats.survival import chi_square_p
 
 _MOST_ARMS, _MOST_SPLITS, _MOST_EMBEDDINGS = 6, 20, 3
-
-
-def _leading(results: Results, table: pd.DataFrame, most: int) -> list[str]:
-    """The table's arms that rank highest; before there are scores, its first."""
-    present = list(table.model.unique())
-    return [arm for arm in dict.fromkeys([*results.ranking, *present]) if arm in present and arm != BEST][
-        :most
-    ]
 
 
 def search(results: Results) -> Iterator[Part]:
@@ -42,7 +35,7 @@ def search(results: Results) -> Iterator[Part]:
         return
     if results.has("parameters"):
         table = results["parameters"].sort_values("importance", ascending=False, kind="stable")
-        arms = _leading(results, table, _MOST_ARMS)
+        arms = results.leading(table, _MOST_ARMS)
         most = min(table[table.model.isin(arms)].model.value_counts().max(), 10)
         figure, drawn = panels(len(arms), 0.9 + 0.25 * most)
         for axes, arm in zip(drawn, arms, strict=True):
@@ -51,8 +44,8 @@ def search(results: Results) -> Iterator[Part]:
             axes.set_yticks(range(len(own)), [short(name, 22) for name in own.parameter])
             axes.set(title=title(arm), xlim=(0, 1), ylim=(most - 0.4, -0.6), xlabel="Share of variance")
         caption = (
-            "How much of the difference between configurations, in inner validation, each parameter explains by itself. "
-            "With few configurations these shares are rough."
+            "How much of the difference between configurations, in inner validation, each parameter explains "
+            "by itself. With few configurations these shares are rough."
         )
         yield Picture.of("hyperparameters", figure, caption)
         table = table.sort_values("model", kind="stable").rename(
@@ -73,8 +66,8 @@ def curves(results: Results) -> Iterator[Part]:
     if not results.has("curves"):
         return
     table = results["curves"]
-    table = table[table.groupby(["model", "split", "stage"]).epoch.transform("size") > 1]
-    if not (arms := _leading(results, table, 4)):
+    table = table[table.groupby(["model", "stage"]).epoch.transform("max") > 1]
+    if not (arms := results.leading(table, 4)):
         return
     columns = {
         "pretrain": ("validation", "Pretraining: held-out loss", -1),
@@ -91,15 +84,15 @@ def curves(results: Results) -> Iterator[Part]:
     for axes, (arm, stage) in zip(drawn, shown, strict=True):
         (column, meaning, sign), own = columns[stage], table[(table.model == arm) & (table.stage == stage)]
         for split, points in list(own.groupby("split"))[:_MOST_SPLITS]:
-            style = (
+            style: dict[str, Any] = (
                 {"color": RED, "zorder": 3} if split == ALL_ROWS else {"color": BLUE, "alpha": 0.45, "lw": 1}
             )
-            axes.plot(points.epoch, sign * points[column], **style)
+            axes.plot(points.epoch, sign * points[column], ".-", markersize=3, **style)
         axes.set(title=f"{title(arm)}\n{meaning}", xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     caption = (
-        "The chosen configuration in each outer split (blue) and on all patients (red). Search curves are means over the "
-        "inner folds. A refit stops at the epoch that they chose. TensorBoard has every other configuration."
+        "The chosen configuration in each outer split (blue) and on all patients (red). Search curves are means "
+        "over the inner folds. A refit stops at the epoch that they chose. TensorBoard has the others."
     )
     yield Picture.of("training-curves", figure, caption)
 
@@ -109,7 +102,7 @@ def embeddings(results: Results) -> Iterator[Part]:
         return
     table = results["embeddings"].merge(results["outcomes"][["sample_id", "time", "event"]], on="sample_id")
     tests = results["subgroups"]
-    for place, arm in enumerate(_leading(results, table, _MOST_EMBEDDINGS), 1):
+    for place, arm in enumerate(results.leading(table, _MOST_EMBEDDINGS), 1):
         test = tests[tests.model == arm].iloc[0]
         rows = table[(table.model == arm) & (table.split == test.split)]
         colours = dict(enumerate(PALETTE, 1))

@@ -1,5 +1,6 @@
 """Whatever a run folder can tell today, whether the run is finished, unfinished or old."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +9,7 @@ import pandas as pd
 
 from raysurv.errors import UserError, some
 from raysurv.results.parameters import parameter_table
+from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.run_folder import RunFolder
 from raysurv.study.schema import Study
 
@@ -60,10 +62,24 @@ class Results:
         means = self["scores"].query("metric == 'c_index'").groupby("model").value.mean()
         return sorted(means.sort_values(ascending=False, kind="stable").index, key=lambda name: name != BEST)
 
-    def featured(self, most: int) -> list[str]:
+    def featured(self, most: int, without: Collection[str] = ()) -> list[str]:
         """The top of the ranking, always with clinical_cox."""
-        baseline = [name for name in self.ranking if name == CLINICAL_COX]
-        return [name for name in self.ranking if name != CLINICAL_COX][: most - len(baseline)] + baseline
+        others = [name for name in self.ranking if name != CLINICAL_COX and name not in without]
+        kept = {CLINICAL_COX, *others[: most - (CLINICAL_COX in self.ranking)]}
+        return [name for name in self.ranking if name in kept]
+
+    def picks(self, *, final: bool) -> list[str]:
+        """The arm that `best` chose on all rows, or else those in the outer splits."""
+        if not self.has("choices"):
+            return []
+        choices = self["choices"]
+        return choices.arm[(choices.model == BEST) & ((choices.split == ALL_ROWS) == final)].tolist()
+
+    def leading(self, table: pd.DataFrame, most: int) -> list[str]:
+        """Of a table's arms, the one that `predict` uses, then the others by rank."""
+        present = list(table.model.unique())
+        ordered = dict.fromkeys([*self.picks(final=True), *self.ranking, *present])
+        return [arm for arm in ordered if arm in present][:most]
 
     def metric(self, name: str) -> pd.DataFrame:
         """The rows of `summary`, by model."""

@@ -20,7 +20,8 @@ def parameter_table(trials: pd.DataFrame) -> pd.DataFrame:
         by_split = own.groupby("split")
         standing = ((by_split.cumcount() + 0.5) / by_split.split.transform("size")).groupby(own.config).mean()
         configs = pd.DataFrame(map(json.loads, standing.index), standing.index)
-        for name, values in configs.items() if len(configs) >= _FEWEST else ():
+        varied = configs.loc[:, configs.nunique(dropna=False) > 1]
+        for name, values in varied.items() if len(configs) >= max(_FEWEST, 3 * varied.shape[1]) else ():
             groups = _binned(values)
             means, sizes = standing.groupby(groups).mean(), groups.value_counts()
             if 1 < len(means) < len(configs) - 1 and (stage == "pretrain") == name.startswith("pretrain."):

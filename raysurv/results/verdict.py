@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from raysurv.errors import some
 from raysurv.evaluate.uncertainty import WITH_OMICS
 from raysurv.results.gather import BEST, CLINICAL_COX, Results
 from raysurv.splits.folds import ALL_ROWS
@@ -38,7 +37,7 @@ def score_sentence(results: Results) -> str:
     chance = " That is worse than chance, which is 0.5." if row.upper < 0.5 else chance
     if top == BEST:
         return f"On patients it had not seen, the best model has {score}.{chance}"
-    warning = " With `best` off, that is the top of a table of test scores, and so optimistic."
+    warning = " With best turned off, that is the top of a table of test scores, and so optimistic."
     return f"On patients it had not seen, {top} has {score}.{chance}" + warning * (len(results.ranking) > 1)
 
 
@@ -46,8 +45,7 @@ def choice_sentences(results: Results) -> list[str]:
     if not results.has("choices"):
         return []
     choices, sentences = results["choices"], []
-    best = choices[choices.model == BEST]
-    if tally := Counter(best.arm[best.split != ALL_ROWS]):
+    if tally := Counter(results.picks(final=False)):
         picks = ", ".join(f"{arm} in {times}" for arm, times in tally.most_common())
         sentences.append(
             f"best is the score to report: inner validation picked {picks} of {tally.total()} splits."
@@ -56,7 +54,7 @@ def choice_sentences(results: Results) -> list[str]:
     for row in final.itertuples():
         chosen = f" ({settings(row.config)})" if row.config != "{}" else ""
         sentences.append(
-            f"On all patients the choice is {row.arm}{chosen}, which `predict` uses. {row.description}".strip()
+            f"On all patients the choice is {row.arm}{chosen}, which predict uses. {row.description}".strip()
         )
     return sentences
 
@@ -79,14 +77,11 @@ def omics_sentence(results: Results) -> str:
         return "Whether omics adds to clinical data cannot be said: no scored arm has both."
     arms = results["arms"]
     both = arms.model[(arms.omics != "") & arms.clinical].tolist()
-    who = (
-        f"the arm with both that inner validation prefers (of {some(both, 4)})" if len(both) > 1 else both[0]
-    )
-    who = (
-        who
-        if row.name == WITH_OMICS
-        else f"{row.name} (the clearest of {len(both)} arms, which the p-value allows for)"
-    )
+    who = both[0]
+    if len(both) > 1 and row.name == WITH_OMICS:
+        who = f"whichever of the {len(both)} arms that use both was preferred by inner validation"
+    elif len(both) > 1:
+        who = f"{row.name} (the clearest of {len(both)} arms that use both, which the p-value allows for)"
     verdict = "There is no clear evidence that omics adds to the clinical data"
     if row.p < 0.05:
         verdict = (
@@ -97,8 +92,8 @@ def omics_sentence(results: Results) -> str:
     alone = results.metric("c_index").loc[CLINICAL_COX, "mean"]
     p_value = "" if isnan(row.p) else f", p = {row.p:.2g}"
     return (
-        f"{verdict}: against {alone:.3f} for the covariates alone, C changes by "
-        f"{interval(row.gain, row.lower, row.upper, '+.3f')}{p_value} with {who}."
+        f"{verdict}. The covariates alone reach {alone:.3f}; with {who}, C changes by "
+        f"{interval(row.gain, row.lower, row.upper, '+.3f')}{p_value}."
     )
 
 

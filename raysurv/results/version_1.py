@@ -37,7 +37,8 @@ def completed(run: RunFolder, stored: Tables) -> tuple[Tables, list[str]]:
         key: Forecaster(models[key], own[key]).from_risk(
             rows.risk.to_numpy(), None if strata is None else strata[rows.sample_id].to_numpy()
         )
-        for key, rows in stored["predictions"].query("model != @BEST").groupby(["model", "split"])
+        for key, rows in stored["predictions"].groupby(["model", "split"])
+        if key in models
     }
     tables["outcomes"] = outcomes
     return tables | held_out_tables(forecasts, tables, None), [f"{lacks}. {_REMEDY}"]

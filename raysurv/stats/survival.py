@@ -31,6 +31,12 @@ def breslow(log_hazard: np.ndarray, time: np.ndarray, event: np.ndarray) -> Step
     return Steps(times, (np.bincount(place, event) / at_risk).cumsum(), 0.0)
 
 
+def product_limit(time: np.ndarray, event: np.ndarray) -> Steps:
+    """The Kaplan-Meier curve alone, which spares `predict` a second of imports."""
+    hazard = breslow(np.zeros(len(time)), time, event)
+    return Steps(hazard.times, np.cumprod(1 - np.diff(hazard.values, prepend=0).clip(max=1)), 1.0)
+
+
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> tuple[Steps, Steps, Steps]:
     """The curve, and the lower and upper ends of its pointwise 95% interval on the log-log scale."""
     from sksurv.nonparametric import kaplan_meier_estimator

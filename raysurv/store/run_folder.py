@@ -19,10 +19,11 @@ from raysurv.store.folder import Folder
 from raysurv.study.schema import Study
 
 FORMAT_VERSION = 2
+FIGURE_MARK = "raysurv-figure"  # begins the id of a figure that a report drew
 
 _RESULTS = (
     *("cache", "search", "models", "tables", "tensorboard", "study.yaml"),
-    *("scalings", "figures", "report.html", "results.xlsx"),
+    *("scalings", "report.html", "results.xlsx"),
 )
 _PACKAGES = ("torch", "ray", "numpy", "pandas", "scipy", "scikit-survival", "optuna")
 _REMEDY = "Choose another --out, or add --overwrite to replace its results."
@@ -43,6 +44,13 @@ class RunFolder:
     def table_names(self) -> list[str]:
         names = (self.folder / "tables").names()
         return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet")]
+
+    def remove_figures(self) -> None:
+        """Leaves any that the user has put there."""
+        figures = self.folder / "figures"
+        for name in figures.names():
+            if name.endswith(".svg") and f'id="{FIGURE_MARK}-{name[:-4]}"'.encode() in figures.read(name):
+                figures.remove(name)
 
     def update(self, **entries: Any) -> None:
         self.folder.write_json("run.json", self.record | entries, indent=1)
@@ -91,6 +99,7 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
                 run.update(finished=False, study=None)  # so that a half-emptied folder is never resumed
             for name in _RESULTS:
                 run.folder.remove(name)
+            run.remove_figures()
             packages = {"raysurv": __version__} | {name: version(name) for name in _PACKAGES}
             record = {
                 "format_version": FORMAT_VERSION,
