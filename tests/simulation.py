@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from raysurv.evaluate.pooled import risk_groups_table
 from raysurv.evaluate.uncertainty import WHOLE, Overlap, blocks_of
 
 PATIENTS, GENES = 200, 60
@@ -80,3 +81,16 @@ def simulate_studies(design, effect, studies):
     own = table.name.map(truth | {"gain": truth["both"] - truth["clinical"]})
     shares = table.assign(covered=own.between(table.lower, table.upper), above=table.lower > 0)
     return shares.groupby("name", sort=False)[["covered", "above"]].mean()
+
+
+def simulate_risk_groups(studies):
+    """How often the pooled log-rank test of a model of pure noise is under 0.05, plain and corrected."""
+    rng, parts = np.random.default_rng(0), []
+    for study in range(studies):
+        x, time, event = draw(rng, PATIENTS, 0)
+        for split, (train, test) in enumerate(divide(rng, "5 folds")):
+            risk = x @ fit(x[train], time[train], event[train])[:, -1]
+            groups = np.where(risk[test] > np.median(risk[train]), "high", "low")
+            columns = {"time": time[test], "event": event[test], "risk_group": groups, "survival": 0.5}
+            parts.append(pd.DataFrame(columns).assign(model=study, split=split, survival_at_exit=0.5))
+    return (risk_groups_table(pd.concat(parts))[["logrank_p", "logrank_p_corrected"]] < 0.05).mean()

@@ -25,15 +25,21 @@ def log_hazard(rows: pd.DataFrame) -> np.ndarray:
 
 
 def risk_groups_table(held: pd.DataFrame) -> pd.DataFrame:
-    """held: from `each_once`."""
+    """held: from `each_once`.
+
+    A chance likeness between two splits' patients counts twice, once as each predicts the other. That can double the
+    variance of a pooled score, so the corrected log-rank test halves its statistic.
+    """
     rows = []
     for model, own in held.groupby("model", sort=False):
         (time, event), high = outcome_of(own), (own.risk_group == "high").to_numpy()
+        statistic, freedom = log_rank(time, event, high)
         ratio, lower, upper = hazard_ratio(time, event, high)
         rows.append(
             {"model": model, "patients": len(own), "events": event.sum(), "high_risk": high.sum()}
             | {"hazard_ratio": ratio, "lower": lower, "upper": upper}
-            | {"logrank_p": chi_square_p(*log_rank(time, event, high))}
+            | {"logrank_p": chi_square_p(statistic, freedom)}
+            | {"logrank_p_corrected": chi_square_p(statistic / min(own.split.nunique(), 2), freedom)}
             | {"d_calibration_p": d_calibration(own.survival_at_exit.to_numpy(), event)[1]}
             | {"proportional_hazards_p": scaled_schoenfeld(log_hazard(own), time, event)[2]}
         )

@@ -26,17 +26,16 @@ def _sets(results: Results, name: str, *further: str) -> list[tuple[str, pd.Data
         for (method, background, *others), rows in own.groupby(
             ["method", "background", *further], sort=False
         ):
-            kind = ", ".join(
-                str(part) for part in (method, background and f"against {background}", *others) if part
-            )
+            kind = str(method) + f" against {background}" * bool(background)
+            kind += "".join(f", {other}" for other in others if other not in _LEVELS)
             found.append((f"{title(arm)}\n{title(kind)}", rows))
     return found
 
 
-def _labels(rows: pd.DataFrame) -> list[str]:
+def _labels(rows: pd.DataFrame, most: int = 30) -> list[str]:
     several = rows.layer.nunique() > 1
     return [
-        short(feature, 30) + f" ({short(layer, 12)})" * bool(several and layer and layer != feature)
+        short(feature, most) + f" ({short(layer, 12)})" * bool(several and layer and layer != feature)
         for layer, feature in zip(rows.layer.fillna(""), rows.feature, strict=True)
     ]
 
@@ -80,7 +79,7 @@ def importance(results: Results) -> Iterator[Part]:
 
 def _bars(level: str, sets: list[tuple[str, pd.DataFrame]]) -> Picture:
     most = min(_TOP, max(len(rows) for _, rows in sets))
-    figure, drawn = panels(len(sets), 1.1 + 0.2 * most, across=2)
+    figure, drawn = panels(len(sets), 1.1 + 0.2 * most, across=1 if level == "pathway" else 2)
     for axes, (heading, rows) in zip(drawn, sets, strict=True):
         top = rows.nlargest(most, "importance")
         colours = np.select([top.direction > 0.1, top.direction < -0.1], [RED, BLUE], GREY)
@@ -89,7 +88,7 @@ def _bars(level: str, sets: list[tuple[str, pd.DataFrame]]) -> Picture:
         axes.hlines(
             range(len(top)), top.importance - reach, top.importance + reach, color="black", linewidth=0.7
         )
-        axes.set_yticks(range(len(top)), _labels(top))
+        axes.set_yticks(range(len(top)), _labels(top, 60 if level == "pathway" else 30))
         axes.set(title=heading, ylim=(most - 0.4, -0.6), xlabel="Importance")
         axes.locator_params("x", nbins=4)
     caption = (
@@ -146,7 +145,7 @@ def enrichment(results: Results) -> Iterator[Part]:
         heights = -np.log10(top.p_value.clip(lower=1e-300))
         axes.barh(range(len(top)), heights, color=np.where(top.q_value < 0.05, RED, GREY))
         axes.set_yticks(range(len(top)), [short(name, 60) for name in top.gene_set])
-        axes.set(title=heading.replace("\n", " "), ylim=(most - 0.4, -0.6), xlabel="−log10 p")
+        axes.set(title=heading, ylim=(most - 0.4, -0.6), xlabel="−log10 p")
     yield Picture.of(
         "enrichment", figure, "The gene sets richest in important genes. Red ones have q < 0.05."
     )

@@ -131,7 +131,7 @@ def _scoring(results: Results) -> Iterator[str]:
     ) + ", with Holm's correction over arms."
     yield (
         "Risk groups were cut at the median risk of the training patients, and compared by the log-rank test with "
-        "each held-out patient counted once."
+        "each held-out patient counted once (and, as a correction for pooling over splits, with its statistic halved)."
     )
     if results.has("importance"):
         names = (_EXPLAINERS.get(name, name) for name in results["importance"].method.unique())

@@ -13,7 +13,7 @@ from raysurv.evaluate.pooled import each_once, log_hazard, outcome_of
 from raysurv.report.parts import BLUE, GREY, RED, Grid, Part, Picture, p_text, panels, short, thinned, title
 from raysurv.results.gather import CLINICAL_COX, Results
 from raysurv.results.verdict import interval
-from raysurv.stats.survival import kaplan_meier, scaled_schoenfeld
+from raysurv.stats.survival import kaplan_meier, product_limit, scaled_schoenfeld
 
 _RISK_GROUPS = {"low": BLUE, "high": RED}
 _MOST_POINTS = 400
@@ -49,7 +49,8 @@ def draw_survival(axes: Axes, rows: pd.DataFrame, by: str, colours: Mapping, uni
             below(str((time >= tick).sum()), tick, line, color=colour, ha="center")
     axes.set(xticks=ticks, xlim=(-0.03 * longest, 1.03 * longest), ylim=(0, 1.03))
     axes.set(xlabel=unit.capitalize(), ylabel="Survival")
-    axes.legend(loc="lower left", handlelength=1, ncols=1 + len(groups) // 4, columnspacing=0.8)
+    place = "lower left" if product_limit(*outcome_of(rows)).at(0.7 * longest) > 0.45 else "upper right"
+    axes.legend(loc=place, handlelength=1, ncols=1 + len(groups) // 4, columnspacing=0.8)
 
 
 def _held(results: Results, most: int) -> dict[str, pd.DataFrame]:
@@ -64,21 +65,27 @@ def risk_groups(results: Results) -> Iterator[Part]:
     if not results.has("risk_groups"):
         return
     tests, held = results["risk_groups"].set_index("model").loc[results.ranking], _held(results, 6)
-    figure, drawn = panels(len(held), 3.4)
+    figure, drawn = panels(len(held), 3.5)
     for axes, (arm, rows) in zip(drawn, held.items(), strict=True):
         draw_survival(axes, rows, "risk_group", _RISK_GROUPS, results.unit)
         row = tests.loc[arm]
         ratio = interval(row.hazard_ratio, row.lower, row.upper, ".2f")
-        axes.set_title(f"{title(arm)}\nHR {ratio}, {p_text(row.logrank_p)}")
+        corrected = f", corrected {row.logrank_p_corrected:.2g}" * bool(
+            row.logrank_p_corrected > row.logrank_p
+        )
+        axes.set_title(f"{title(arm)}\nHR {ratio}\n{p_text(row.logrank_p)}{corrected}")
     caption = (
         "Each patient appears once, grouped by a model that did not see them, at the median risk of its training "
         "patients. HR is the hazard ratio of high to low risk, p the log-rank test's, and bands are 95%."
     )
+    if not tests.logrank_p.equals(tests.logrank_p_corrected):
+        caption += " One split's patients train another's model, which the corrected p allows for."
     yield Picture.of("kaplan-meier", figure, caption)
     table = tests[["patients", "events", "high_risk"]].rename(columns={"high_risk": "at high risk"})
     table["hazard ratio"] = [interval(x.hazard_ratio, x.lower, x.upper, ".2f") for x in tests.itertuples()]
     names = {
         "logrank_p": "log-rank p",
+        "logrank_p_corrected": "corrected",
         "d_calibration_p": "D-calibration p",
         "proportional_hazards_p": "PH p",
     }

@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 
-_FEWEST, _BINS = 6, 4
+_FEWEST, _TERMS = 6, 4
 
 
 def parameter_table(trials: pd.DataFrame) -> pd.DataFrame:
     """For each arm and tuned parameter, the share of the variance in configurations' standings that it explains.
 
     A standing is a rank within one split's search, since scores at different rungs do not compare. It is averaged
-    over the splits that tried the configuration. The share is ε², which is 0 on average for an idle parameter.
+    over the splits that tried the configuration. The share is an adjusted R², so near 0 for an idle parameter.
     """
     rows = []
     for (model, stage), own in trials.groupby(["model", "stage"], sort=False):
@@ -22,19 +22,24 @@ def parameter_table(trials: pd.DataFrame) -> pd.DataFrame:
         configs = pd.DataFrame(map(json.loads, standing.index), standing.index)
         varied = configs.loc[:, configs.nunique(dropna=False) > 1]
         for name, values in varied.items() if len(configs) >= max(_FEWEST, 3 * varied.shape[1]) else ():
-            groups = _binned(values)
-            means, sizes = standing.groupby(groups).mean(), groups.value_counts()
-            if 1 < len(means) < len(configs) - 1 and (stage == "pretrain") == name.startswith("pretrain."):
-                within = ((standing - groups.map(means)) ** 2).sum() / (len(configs) - len(sizes))
-                share = max(0.0, 1 - within / standing.var()) if standing.var() else 0.0
-                rows.append((model, name, share, means.idxmax(), len(configs)))
+            if (stage == "pretrain") == name.startswith("pretrain."):
+                fitted, freedom, best = _explained(values, standing)
+                if freedom < len(configs):
+                    left = ((standing - fitted) ** 2).sum() / (len(configs) - freedom)
+                    share = max(0.0, 1 - left / standing.var()) if standing.var() else 0.0
+                    rows.append((model, name, share, best, len(configs)))
     return pd.DataFrame(rows, columns=["model", "parameter", "importance", "best_values", "configurations"])
 
 
-def _binned(values: pd.Series) -> pd.Series:
-    """Each value's label: itself, or for a number with many values, the range of its part."""
-    bins = min(_BINS, len(values) // 3)
-    if values.dtype.kind not in "fi" or values.nunique() <= _BINS or values.isna().any():
-        return values.map(str)
-    parts = values.groupby(np.ceil(values.rank() / len(values) * bins))
-    return parts.transform("min").map("{:.3g} to ".format) + parts.transform("max").map("{:.3g}".format)
+def _explained(values: pd.Series, standing: pd.Series) -> tuple[pd.Series, int, str]:
+    """The standings that a parameter predicts, the degrees of freedom that takes, and where they are highest.
+
+    Each value has a mean of its own; a number with many values gets a cubic in its rank.
+    """
+    if values.dtype.kind not in "fi" or values.nunique() <= _TERMS or values.isna().any():
+        fitted = standing.groupby(labels := values.map(str)).transform("mean")
+        return fitted, labels.nunique(), labels[fitted.idxmax()]
+    ranks = values.rank()
+    fitted = ranks.map(np.polynomial.Polynomial.fit(ranks, standing, _TERMS - 1))
+    near = values[(ranks - ranks[fitted.idxmax()]).abs() <= len(ranks) / 8]
+    return fitted, _TERMS, " to ".join(dict.fromkeys(f"{end:.3g}" for end in (near.min(), near.max())))

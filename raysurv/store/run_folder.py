@@ -108,11 +108,10 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
                 "devices": [],
             }
             run.folder.write_json("run.json", record | {"input_hashes": hashes, "study": identity}, indent=1)
-        if not run.folder.exists("study.yaml") or run.study.evaluate != study.evaluate:
-            written = study.model_dump(mode="json", exclude_none=True)
-            run.folder.write(
-                "study.yaml", yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
-            )
+        written = study.model_dump(mode="json", exclude_none=True)
+        text = yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
+        if not run.folder.exists("study.yaml") or run.folder.read("study.yaml") != text:
+            run.folder.write("study.yaml", text)  # the horizon, or where the data lies, may have changed
         yield run
 
 

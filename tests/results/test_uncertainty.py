@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from finished import command
 from scipy import stats
-from simulation import simulate_studies
+from simulation import simulate_risk_groups, simulate_studies
 from studies import simulate, write_study
 
 import raysurv
@@ -15,6 +15,12 @@ def test_intervals_cover_the_truth_and_noise_is_seldom_a_gain(design):
     found = simulate_studies(design, 0.0, 150)
     assert 0.92 < found.covered.mean() < 0.985
     assert found.above["gain"] <= 0.05
+
+
+def test_corrected_log_rank_test_seldom_finds_risk_groups_in_noise():
+    found = simulate_risk_groups(120)
+    assert found.logrank_p_corrected < 0.08
+    assert found.logrank_p_corrected <= found.logrank_p
 
 
 def test_tables_hold_the_corrected_t_and_the_papers_tests_of_the_stored_scores(run):

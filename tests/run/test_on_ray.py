@@ -40,7 +40,7 @@ def finished(raysurv, tmp_path_factory):
 
 def test_scores_are_scikit_survivals_c_of_the_test_rows_predictions(finished):
     run, _ = finished
-    scores = table(run, "scores").set_index(["model", "split"])
+    scores = table(run, "scores").query("metric == 'c_index'").set_index(["model", "split"])
     assert set(scores.index) == {(arm, split) for arm in [*ARMS, "best"] for split in (0, 1)}
     for (arm, split), rows in table(run, "predictions").groupby(["model", "split"]):
         assert set(rows.sample_id) == set(FOLDS.loc[split].query("role == 'test'").sample_id)
@@ -62,7 +62,7 @@ def test_best_is_the_arm_that_inner_validation_prefers(finished):
 
 def test_output_is_a_table_of_arms_and_names_the_one_that_diverged(finished):
     run, output = finished
-    for arm, values in table(run, "scores").groupby("model").value:
+    for arm, values in table(run, "scores").query("metric == 'c_index'").groupby("model").value:
         assert [arm, f"{values.mean():.3f}", f"{values.std():.3f}"] in [
             line.split()[:3] for line in output.splitlines()
         ]
@@ -73,13 +73,13 @@ def test_output_is_a_table_of_arms_and_names_the_one_that_diverged(finished):
 def test_finished_run_holds_only_the_winners_weights_and_no_pickle(finished):
     run, _ = finished
     weights = {path.relative_to(run).as_posix() for path in run.rglob("*.safetensors")}
-    assert weights == {
+    assert weights - {"models/profile.safetensors"} == {
         f"models/{arm}/{name}.safetensors" for arm in ARMS for name in ("split-0", "split-1", "all-rows")
     }
     kinds = {path.suffix for path in run.rglob("[!.]*") if path.is_file()}
-    assert kinds == {".safetensors", ".json", ".yaml", ".parquet", ".raysurv"}
+    assert kinds == {".safetensors", ".json", ".yaml", ".parquet", ".raysurv", ".html", ".svg", ".xlsx"}
     record = json.loads((run / "run.json").read_text())
-    assert (record["format_version"], len(record["input_hashes"]), len(record["devices"])) == (1, 5, 1)
+    assert (record["format_version"], len(record["input_hashes"]), len(record["devices"])) == (2, 5, 1)
 
 
 def test_tensorboard_has_curves_and_a_filled_hparams_table(finished):
@@ -112,7 +112,7 @@ def test_tensorboard_has_curves_and_a_filled_hparams_table(finished):
 
 
 def test_one_worker_and_two_give_the_same_tables(raysurv, finished, tmp_path):
-    raysurv("run", study(tmp_path), "--out", tmp_path / "run", "--set", "resources.workers=1")
+    raysurv("run", study(tmp_path), "--out", tmp_path / "run", "--set", "resources.workers=1", "--no-report")
     for name in ("splits", "trials", "choices", "predictions", "scores"):
         one, two = (
             table(run, name).drop(columns="seconds", errors="ignore")
@@ -123,7 +123,7 @@ def test_one_worker_and_two_give_the_same_tables(raysurv, finished, tmp_path):
 
 def test_scrambled_test_rows_leave_their_splits_models_unchanged(raysurv, finished, tmp_path):
     tables = scrambled(TABLES, FOLDS.loc[0].query("role == 'test'").sample_id)
-    raysurv("run", study(tmp_path, tables), "--out", tmp_path / "run")
+    raysurv("run", study(tmp_path, tables), "--out", tmp_path / "run", "--no-report")
     runs = tmp_path / "run", finished[0]
     pd.testing.assert_frame_equal(*(table(run, "choices").query("split == 0") for run in runs))
     for arm in ARMS:
