@@ -77,6 +77,8 @@ def print_table(console: Console, title: str, table: pd.DataFrame) -> None:
 def _cell(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
+    if value.is_integer() and abs(value) > 1:
+        return f"{value:.0f}"
     return "-" if np.isnan(value) else f"{value:.2g}" if 0 < abs(value) < 1e-3 else f"{value:.3f}"
 
 

@@ -20,45 +20,52 @@ _ANOTHER_PLATFORM = (
 )
 
 
-def require_features(file: str, layer: str, found: np.ndarray, used: np.ndarray, least: float) -> list[str]:
-    absent = used[~np.isin(used, found)]
+def require_features(file: str, layer: str, given: Layer, used: np.ndarray, least: float) -> list[str]:
+    absent = used[~np.isin(used, given.names)]
     if len(used) - len(absent) < max(1, least * len(used)):
         raise UserError(
             f"{file}: it has {len(used) - len(absent)} of the {len(used)} features that the model uses in layer "
             f'"{layer}", and needs {least:.0%}. It lacks {some(absent)}. Name them as in training, or list this '
             "cohort under `external` in the study and run again, so that training uses the features that both have."
         )
-    note = f"{file}: {len(absent)} of the model's {len(used)} features are absent ({some(absent)})"
-    return [f"{note}, and count as typical."] if len(absent) else []
+    counted = {
+        f"{len(absent)} of the model's {len(used)} features are absent ({some(absent)})": len(absent),
+        f"{(~given.present).sum()} patients are absent": not given.present.all(),
+    }
+    return [f"{file}: {what}, and count as typical." for what, found in counted.items() if found]
 
 
-def require_alike(file: str, layer: Layer, training: Spread) -> None:
-    """layer: the same features as `training`, on the same scale if all is well."""
+def require_alike(file: str, layer: Layer, usual: Spread) -> list[str]:
+    """usual: the same features in training, or in a scaling's reference cohort. Returns any note."""
     values = layer.values[layer.row[layer.present]]
-    share, many = np.median(training.outside(values)), len(values) >= _MANY
+    share, many = np.median(usual.outside(values)), len(values) >= _MANY
     if share > (_FAR_FOR_MANY if many else FAR):
         own = Spread.of(layer).median
-        i = np.nan_to_num(np.maximum(training.knots[0] - own, own - training.knots[-1])).argsort()[
+        i = np.nan_to_num(np.maximum(usual.knots[0] - own, own - usual.knots[-1])).argsort()[
             -1 - len(own) // 10
         ]
         raise UserError(
-            f"{file}: {share:.0%} of a typical patient's values lie outside the range of training. "
-            f'"{layer.names[i]}" is about {own[i]:.4g} here, and was {training.knots[0, i]:.4g} to '
-            f"{training.knots[-1, i]:.4g}. {_ANOTHER_PLATFORM}"
+            f"{file}: {share:.0%} of a typical patient's values lie outside the range that the model knows. "
+            f'"{layer.names[i]}" is about {own[i]:.4g} here, and was {usual.knots[0, i]:.4g} to '
+            f"{usual.knots[-1, i]:.4g}. {_ANOTHER_PLATFORM}"
         )
-    if (stretch := stretch_of(layer, training)) > _STRETCH or stretch < 1 / _STRETCH:
+    if (stretch := _stretch(layer, usual)) > _STRETCH or stretch < 1 / _STRETCH:
         raise UserError(
-            f"{file}: its features vary {stretch:.2g} times as much as in training. {_ANOTHER_PLATFORM}"
+            f"{file}: its features vary {stretch:.2g} times as much as the model knows. {_ANOTHER_PLATFORM}"
         )
+    note = (
+        f"{file}: its features vary {stretch:.2g} times as much as the model knows. Consider --fit-scaling."
+    )
+    return [] if 0.5 < stretch < 2 else [note]
 
 
-def stretch_of(layer: Layer, training: Spread) -> float:
-    """How many times as widely a typical feature varies as in training; 1 with too few patients to tell."""
+def _stretch(layer: Layer, usual: Spread) -> float:
+    """How many times as widely a typical feature varies as is usual; 1 with too few patients to tell."""
     if layer.present.sum() < FEWEST_FOR_SCALING:
         return 1.0
     own = Spread.of(layer).width
-    varied = (training.width > 0) & (own > 0)
-    return float(np.median(own[varied] / training.width[varied])) if varied.any() else 1.0
+    varied = (usual.width > 0) & (own > 0)
+    return float(np.median(own[varied] / usual.width[varied])) if varied.any() else 1.0
 
 
 def require_covariates_in_range(file: str, table: pd.DataFrame, ids: np.ndarray, ranges: Arrays) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.cohort.newcomers import DAYS, Expected, Newcomers
-from raysurv.cohort.profile import Profile
+from raysurv.cohort.profile import Profile, Spread
 from raysurv.errors import UserError, nearest, some
 from raysurv.evaluate.curves import Forecast, Forecaster
 from raysurv.evaluate.metrics import round_down
@@ -57,6 +57,7 @@ class SavedModel:
     inputs: dict[str, Any]
     profile: Profile | None
     time_unit: str
+    trained_ids: np.ndarray
 
     @classmethod
     def load(cls, run: RunFolder, name: str | None = None) -> Self:
@@ -82,7 +83,12 @@ class SavedModel:
         profile = Profile.from_arrays(models.read_arrays(PROFILE)) if models.exists(PROFILE) else None
         forecaster = Forecaster(fitted, choice.get("validation_c", choice.get("validation_score", nan)))
         return cls(
-            choice.arm, forecaster, models.read_json("inputs.json"), profile, run.study.cohort.time_unit
+            choice.arm,
+            forecaster,
+            models.read_json("inputs.json"),
+            profile,
+            run.study.cohort.time_unit,
+            run.table("splits").sample_id.drop_duplicates().to_numpy(str),
         )
 
     @property
@@ -139,23 +145,21 @@ class SavedModel:
             )
         layers, measured, outside = {}, np.zeros(len(cohort)), np.zeros(len(cohort))
         for name in self.expected.layers:
-            given = self._on_training_scale(name, cohort.layers[name], tolerance.scaling)
-            file, own = new.spec.omics[name].file, shared(given, self.used[name])
-            notes += guards.require_features(file, name, own.names, self.used[name], tolerance.min_features)
-            if not own.present.all():
-                notes.append(
-                    f"{file}: it lacks {(~own.present).sum()} patients, who count as typical in this layer."
-                )
-            measured += (~np.isnan(own.values)).sum(1)[own.row] * own.present
-            if self.profile:
-                training = of_features(self.profile.layers[name], own.names)
-                if not tolerance.allow_outside:
-                    guards.require_alike(file, own, training)
-                if not 0.5 < (stretch := guards.stretch_of(own, training)) < 2:
-                    notes.append(
-                        f"{file}: it varies {stretch:.2g} times as much as training. Consider --fit-scaling."
-                    )
-                outside = np.maximum(outside, training.outside(own.values)[own.row] * own.present)
+            file, used = new.spec.omics[name].file, self.used[name]
+            given, usual = self._comparable(name, cohort.layers[name], tolerance.scaling)
+            own = shared(given, used)
+            notes += guards.require_features(file, name, own, used, tolerance.min_features)
+            cells = (~np.isnan(own.values)).sum(1)[own.row] * own.present
+            if len(sparse := cohort.ids[own.present & (cells < tolerance.min_features * len(used))]):
+                notes.append(f"{file}: {len(sparse)} patients have too few values to trust ({some(sparse)}).")
+            measured += cells
+            if usual:
+                spread = of_features(usual, own.names)
+                notes += [] if tolerance.allow_outside else guards.require_alike(file, own, spread)
+                outside = np.maximum(outside, spread.outside(own.values)[own.row] * own.present)
+            if usual and self.profile and tolerance.scaling:
+                needed = given if self.fitted.features.counts(name) else own
+                given = rescaled(needed, usual, self.profile.layers[name])
             layers[name] = given
         quality = pd.DataFrame(index=range(len(cohort)))
         if layers:
@@ -179,25 +183,22 @@ class SavedModel:
                 part, layers={name: self._widened(name, layer) for name, layer in part.layers.items()}
             )
 
-    def _on_training_scale(self, name: str, layer: Layer, scaling: Profile | None) -> Layer:
-        """Counts are also brought to training's depth, as far as the features at hand tell it."""
+    def _comparable(self, name: str, layer: Layer, scaling: Profile | None) -> tuple[Layer, Spread | None]:
+        """The layer, and the spread that it should have. Counts are brought to training's depth for that."""
         if self.profile is None:
             if scaling:
                 raise UserError(f"A reference scaling needs the spread of training's features. {_OLD}")
-            return layer
-        training, counts = self.profile.layers[name], self.fitted.features.counts(name)
+            return layer, None
         if scaling:
             if name not in scaling.layers:
                 raise UserError(f'The reference scaling has no layer "{name}". Fit it again with that layer.')
-            layer = rescaled(
-                layer if counts else shared(layer, self.used[name]), scaling.layers[name], training
-            )
-        elif counts:
+            return shared(layer, scaling.layers[name].names), scaling.layers[name]
+        training = self.profile.layers[name]
+        if self.fitted.features.counts(name):
             usual = ~np.isnan(layer.values) @ np.nan_to_num(of_features(training, layer.names).median)
-            layer = replace(
-                layer, values=layer.values * (usual / np.nansum(layer.values, 1).clip(min=1))[:, None]
-            )
-        return layer
+            depth = usual / np.nansum(layer.values, 1).clip(min=1)
+            layer = replace(layer, values=layer.values * depth[:, None])
+        return layer, training
 
     def _widened(self, name: str, layer: Layer) -> Layer:
         """With all of training's columns. Absent counts are typical ones, or the others would be scaled up."""

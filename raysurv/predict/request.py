@@ -76,6 +76,8 @@ def predict(model: SavedModel, study: Study, request: Request) -> Prediction:
             validation.require_same_unit(new, trained)
         found = validation.external_scores(forecast, new, trained, study.evaluate.horizon)
         scores = _in_unit(validation.with_intervals(found.assign(model=model.arm)), factor)
+        if seen := (np.isin(new.cohort.ids, model.trained_ids) & np.isin(new.cohort.time, trained)).sum():
+            notes.append(f"{seen} of these patients seem to be training's own, so the scores are too good.")
         notes.append(f"Times are in {spec.time_unit}.")
     elif request.score:
         notes.append(_why_not_scored(new))

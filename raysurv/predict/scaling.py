@@ -67,7 +67,6 @@ def of_features(spread: Spread, names: np.ndarray) -> Spread:
 
 
 def rescaled(layer: Layer, platform: Spread, training: Spread) -> Layer:
-    """Each value as the training value of the same quantile. Features that the scaling lacks are dropped."""
-    layer = shared(layer, platform.names)
+    """Each value as the training value of the same quantile."""
     source, target = (of_features(spread, layer.names) for spread in (platform, training))
     return replace(layer, values=source.onto(target, layer.values))
