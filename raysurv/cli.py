@@ -1,8 +1,10 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
+from tempfile import gettempdir
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -278,6 +280,9 @@ def models(names: Annotated[list[str] | None, typer.Argument(help="Models to sho
 
 def main() -> None:
     collect_less()
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    # matplotlib would keep its list of fonts in the home folder, which a command leaves alone.
+    os.environ.setdefault("MPLCONFIGDIR", str(Path(gettempdir(), f"raysurv-fonts-{user}")))
     try:
         app(prog_name="raysurv")
     except UserError as error:

@@ -39,7 +39,7 @@ def leaderboard(results: Results) -> Iterator[Part]:
             if same
             else "the patients that splits share. "
         )
-        + "The top row of a long table is partly lucky"
+        + "The top arm of a long table is partly lucky"
         + (
             ", so report best, which chooses its arm without the test patients."
             if BEST in results.ranking

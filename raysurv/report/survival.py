@@ -49,8 +49,11 @@ def draw_survival(axes: Axes, rows: pd.DataFrame, by: str, colours: Mapping, uni
             below(str((time >= tick).sum()), tick, line, color=colour, ha="center")
     axes.set(xticks=ticks, xlim=(-0.03 * longest, 1.03 * longest), ylim=(0, 1.03))
     axes.set(xlabel=unit.capitalize(), ylabel="Survival")
-    place = "lower left" if product_limit(*outcome_of(rows)).at(0.7 * longest) > 0.45 else "upper right"
-    axes.legend(loc=place, handlelength=1, ncols=1 + len(groups) // 4, columnspacing=0.8)
+    stays_high = product_limit(*outcome_of(rows)).at(0.7 * longest) > 0.45
+    columns = 1 + len(groups) // 4
+    axes.legend(
+        loc="lower left" if stays_high else "upper right", handlelength=1, ncols=columns, columnspacing=0.8
+    )
 
 
 def _held(results: Results, most: int) -> dict[str, pd.DataFrame]:

@@ -51,7 +51,8 @@ def compare_runs(
     if len(runs) == 1:
         (results,) = runs.values()
         kept = ["model", "against", "gain", "lower", "upper", "p_holm", "t_test_p_holm", "wilcoxon_p_holm"]
-        tables["within_run"] = results["comparisons"].query("metric == @metric")[kept]
+        if len(pairs := results["comparisons"].query("metric == @metric")):
+            tables["within_run"] = pairs[kept]
         return Comparison(tables, ["Give two or more runs to compare across cohorts."])
     wide = means.pivot(index="run", columns="arm", values="mean").loc[list(runs)]
     if lacking := list(wide.columns[wide.isna().any()]):

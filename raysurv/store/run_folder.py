@@ -108,10 +108,12 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
                 "devices": [],
             }
             run.folder.write_json("run.json", record | {"input_hashes": hashes, "study": identity}, indent=1)
-        written = study.model_dump(mode="json", exclude_none=True)
-        text = yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
-        if not run.folder.exists("study.yaml") or run.folder.read("study.yaml") != text:
-            run.folder.write("study.yaml", text)  # the horizon, or where the data lies, may have changed
+        saved = run.study if run.folder.exists("study.yaml") else None
+        if not saved or (saved.evaluate, saved.cohort.root) != (study.evaluate, study.cohort.root):
+            written = study.model_dump(mode="json", exclude_none=True)
+            run.folder.write(
+                "study.yaml", yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
+            )
         yield run
 
 
