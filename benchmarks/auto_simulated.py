@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from raysurv.cohort.cohort import Cohort, Layer
-from raysurv.features.levels import DescribedRows
 from raysurv.features.pipeline import Features
 from raysurv.fitting.runner import prepare_process
 from raysurv.models.auto.model import Auto
@@ -59,7 +58,7 @@ def simulate(scenario, patients, seed):
 def scores(models, train, test):
     """The test C of each of `models`, which are of one kind."""
     features, rows = Features.fit(models[0].features(Inputs(("mrna",), True)), train)
-    fits = models[0].estimate_all(models, DescribedRows.of(rows, train.covariates, features.state), 0)
+    fits = models[0].estimate_all(models, rows, 0)
     rows = features.transform(test)
     return [c_index(m.risk(w, rows, "cpu"), test.time, test.event) for m, w in zip(models, fits, strict=True)]
 

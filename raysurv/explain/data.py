@@ -1,5 +1,6 @@
 """An explanation's tasks on Ray Data: one pipeline for the study, with an actor on each worker."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -49,6 +50,7 @@ def run_tasks(
 
 def _finished(tasks: Sequence[Task], inputs: Inputs, placement: Placement) -> Iterator[Task]:
     numbers = ray.data.from_items(list(range(len(tasks))), override_num_blocks=len(tasks))
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
     finished = numbers.map_batches(
         _Actor,
         batch_size=1,

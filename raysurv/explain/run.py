@@ -1,11 +1,13 @@
 """Explains a finished run, picking up wherever an earlier explanation left off. Nothing is trained."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from rich.console import Console
 
 from raysurv import cluster
 from raysurv.cohort.annotation import read_annotation
@@ -13,13 +15,16 @@ from raysurv.cohort.read import CohortReader
 from raysurv.errors import UserError
 from raysurv.explain.controls import read_controls
 from raysurv.explain.planning import Work, arms_named, plan_work
+from raysurv.explain.summary import describe_explanation
 from raysurv.explain.tables import Tables
 from raysurv.explain.tasks import Inputs, Task, Worker
-from raysurv.plan import Plan
+from raysurv.plan import Plan, make_plan
 from raysurv.progress import Progress
+from raysurv.report.build import build_report
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.folder import Folder
-from raysurv.store.run_folder import RunFolder
+from raysurv.store.run_folder import RunFolder, open_run_folder, reopen
+from raysurv.study.load import load_study
 from raysurv.study.schema import ExplainSpec
 
 TABLES = ("importance", "shap_values", "stability", "enrichment", "univariate", "chain", "key_factors")
@@ -63,9 +68,8 @@ class Explanation:
         )
         return Tables(worker, choices, genes).build()
 
-    def run(
-        self, run: RunFolder, progress: Progress, address: str | None, say: Callable[[str], None]
-    ) -> None:
+    def run(self, run: RunFolder, progress: Progress, address: str | None) -> None:
+        say = progress.console.print
         worker, choices = self.worker(run.folder), run.table("choices")
         work = self.work(worker, choices)
         for note in work.notes:
@@ -84,6 +88,20 @@ class Explanation:
                 run_tasks(todo, worker.inputs, placement, lambda task: progress.advance(work.seconds[task]))
         progress.begin("Ranking features and gene sets", 0)
         _write(run, self.tables(worker, choices))
+        run.update(explained=self.spec.model_dump(), reported=False)
+
+
+def explain_run(path: Path, overrides: Sequence[str], address: str | None, console: Console) -> None:
+    """`raysurv explain`. overrides: each "a.b=VALUE", on the run's own study."""
+    open_run_folder(path)
+    plan = make_plan(load_study(path / "study.yaml", overrides))
+    explanation = Explanation(plan, plan.study.explain or ExplainSpec())
+    with reopen(path, plan.study, plan.input_hashes()) as run:
+        with Progress(console) as progress:
+            explanation.run(run, progress, address)
+            build_report(run)
+            run.update(reported=True)
+        console.print("\n".join(describe_explanation(run)))
 
 
 def _unfinished(inputs: Inputs, tasks: Iterable[Task]) -> list[Task]:

@@ -10,7 +10,6 @@ from time import perf_counter
 import torch
 
 from raysurv.cohort.cohort import Cohort
-from raysurv.features.levels import DescribedRows
 from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.fitting.cache import Cache
@@ -98,5 +97,4 @@ class Runner:
         features, train = Features.fit(
             plan, cohort.take(fold.train), partial(self.cache.feature_state, fold.key)
         )
-        train = DescribedRows.of(train, cohort.covariates, features.state)
         return features, train, None if fold.valid is None else features.transform(cohort.take(fold.valid))

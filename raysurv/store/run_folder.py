@@ -18,9 +18,13 @@ from raysurv.errors import UserError, some
 from raysurv.store.folder import Folder
 from raysurv.study.schema import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FIGURE_MARK = "raysurv-figure"  # begins the id of a figure that a report drew
 
-_RESULTS = ("cache", "search", "models", "tables", "tensorboard", "explain", "study.yaml")
+_RESULTS = (
+    *("cache", "search", "models", "tables", "tensorboard", "study.yaml"),
+    *("explain", "scalings", "report.html", "results.xlsx"),
+)
 _PACKAGES = ("torch", "ray", "numpy", "pandas", "scipy", "scikit-survival", "optuna")
 _REMEDY = "Choose another --out, or add --overwrite to replace its results."
 
@@ -33,6 +37,21 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         return self.folder.read_json("run.json")
 
+    @property
+    def study(self) -> Study:
+        return Study.model_validate(yaml.safe_load(self.folder.read("study.yaml")))
+
+    def table_names(self) -> list[str]:
+        names = (self.folder / "tables").names()
+        return [name.removesuffix(".parquet") for name in names if name.endswith(".parquet")]
+
+    def remove_figures(self) -> None:
+        """Leaves any that the user has put there."""
+        figures = self.folder / "figures"
+        for name in figures.names():
+            if name.endswith(".svg") and f'id="{FIGURE_MARK}-{name[:-4]}"'.encode() in figures.read(name):
+                figures.remove(name)
+
     def update(self, **entries: Any) -> None:
         self.folder.write_json("run.json", self.record | entries, indent=1)
 
@@ -41,6 +60,18 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         self.folder.write(f"tables/{name}.parquet", table.to_parquet(index=False))
+
+
+def open_run_folder(path: Path) -> RunFolder:
+    """For reading. The run may be unfinished, or still going."""
+    run = RunFolder(Folder(fs.LocalFileSystem(), path.resolve().as_posix()))
+    if not (path.is_dir() and _is_run(run) and run.folder.exists("study.yaml")):
+        raise UserError(
+            f"{path} is not a run: it needs run.json and study.yaml. Give the --out of a `raysurv run`."
+        )
+    if run.record["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} was written by a later version of raysurv. Upgrade raysurv to open it.")
+    return run
 
 
 @contextmanager
@@ -68,6 +99,7 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
                 run.update(finished=False, study=None)  # so that a half-emptied folder is never resumed
             for name in _RESULTS:
                 run.folder.remove(name)
+            run.remove_figures()
             packages = {"raysurv": __version__} | {name: version(name) for name in _PACKAGES}
             record = {
                 "format_version": FORMAT_VERSION,
@@ -76,7 +108,8 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
                 "devices": [],
             }
             run.folder.write_json("run.json", record | {"input_hashes": hashes, "study": identity}, indent=1)
-        if not run.folder.exists("study.yaml"):
+        saved = run.study if run.folder.exists("study.yaml") else None
+        if not saved or (saved.evaluate, saved.cohort.root) != (study.evaluate, study.cohort.root):
             written = study.model_dump(mode="json", exclude_none=True)
             run.folder.write(
                 "study.yaml", yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
@@ -87,8 +120,8 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
 @contextmanager
 def reopen(out: Path, study: Study, hashes: Mapping[str, str]) -> Iterator[RunFolder]:
     """A finished run whose study and input files are still these, locked against a second command."""
-    run = RunFolder(Folder(fs.LocalFileSystem(), out.resolve().as_posix()))
-    if not (_is_run(run) and run.record["finished"]):
+    run = open_run_folder(out)
+    if not run.record["finished"]:
         raise UserError(f"{out} holds no finished run. Finish it with `raysurv run` first.")
     if change := _change(run.record, _identity(study), hashes):
         raise UserError(
@@ -99,8 +132,10 @@ def reopen(out: Path, study: Study, hashes: Mapping[str, str]) -> Iterator[RunFo
 
 
 def _identity(study: Study) -> dict[str, Any]:
-    """All of a study that its results depend on."""
-    return study.model_dump(mode="json", exclude={"resources": True, "explain": True, "cohort": {"root"}})
+    """All of a study that its models depend on."""
+    return study.model_dump(
+        mode="json", exclude={"resources": True, "evaluate": True, "explain": True, "cohort": {"root"}}
+    )
 
 
 def _is_run(run: RunFolder) -> bool:

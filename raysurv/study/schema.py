@@ -9,6 +9,8 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -23,7 +25,9 @@ def _bare_value_is(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str | int) else value)
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
+_SOME = BeforeValidator(_listed)  # one value stands for a list of it
+Names = Annotated[list[str], _SOME]
+TimeUnit = Literal["days", "weeks", "months", "years"]
 Label = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
 
 
@@ -59,7 +63,7 @@ class CohortSpec(Section):
     clinical: Names = Field(min_length=1)
     id: Names = Field(default=["sample_id"], min_length=1)
     time: Names = Field(default=["time"], min_length=1)
-    time_unit: Literal["days", "weeks", "months", "years"]
+    time_unit: TimeUnit
     event: Annotated[Event, _bare_value_is("column")] = Event(column="event")
     covariates: Names = []
     allow: Names = []
@@ -82,6 +86,29 @@ class CohortSpec(Section):
         if taken := {"clinical", "omics"} & self.omics.keys():
             raise ValueError(f'"{taken.pop()}" is reserved; give that layer another name, such as mrna')
         return self
+
+
+class ExternalSpec(Section):
+    """A key that is left out is as in `cohort`, if it says how columns are named."""
+
+    clinical: Names = Field(min_length=1)
+    time_unit: TimeUnit
+    omics: dict[Label, Annotated[LayerSpec, _bare_value_is("file")]] = {}
+    id: Names = []
+    time: Names = []
+    event: Annotated[Event, _bare_value_is("column")] | None = None
+    where: dict[str, Names] = {}
+    patient: str | None = None
+    decimal: Literal[".", ","] | None = None
+    outcomes: bool = True
+    rescale: bool = False
+    allow_outside: bool = False
+
+    def like(self, cohort: CohortSpec) -> CohortSpec:
+        own = {key: value for key, value in self if key in CohortSpec.model_fields}
+        return cohort.model_copy(
+            update={k: v for k, v in own.items() if v or k not in ("id", "time", "event")}
+        )
 
 
 class SplitsSpec(Section):
@@ -129,30 +156,26 @@ class SearchSpec(Section):
 
 Method = Literal["kernel_shap", "permutation", "deep_shap", "tree_shap", "univariate"]
 Background = Literal["training", "low_risk", "reference", "matched"]
+Level = Literal["feature", "pathway", "layer"]
 
 
 class ExplainSpec(Section):
-    methods: Annotated[list[Method], BeforeValidator(_listed), Field(min_length=1)] = [
-        "kernel_shap",
-        "permutation",
-    ]
+    methods: Annotated[list[Method], _SOME] = Field(default=["kernel_shap", "permutation"], min_length=1)
     models: Names | None = None
-    backgrounds: Annotated[list[Background], BeforeValidator(_listed), Field(min_length=1)] = ["training"]
+    backgrounds: Annotated[list[Background], _SOME] = Field(default=["training"], min_length=1)
     centres: int = Field(default=20, ge=1, le=1000)
     coalitions: int | None = Field(default=None, ge=1, le=100_000)
     replace: Literal["shuffle", "zero"] = "shuffle"
-    by: Annotated[
-        list[Literal["feature", "pathway", "layer"]], BeforeValidator(_listed), Field(min_length=1)
-    ] = [
-        "feature",
-        "pathway",
-        "layer",
-    ]
+    by: Annotated[list[Level], _SOME] = Field(default=["feature", "pathway", "layer"], min_length=1)
     repeats: int = Field(default=5, ge=2, le=1000)
     adjust: bool = False
     gene_sets: str | None = None
     top: PositiveInt = 20
     permutations: int = Field(default=10_000, ge=100, le=1_000_000)
+
+
+class EvaluateSpec(Section):
+    horizon: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
 
 class Resources(Section):
@@ -169,4 +192,16 @@ class Study(Section):
     search: SearchSpec = SearchSpec()
     best: bool = True
     explain: ExplainSpec | None = None
+    external: dict[Label, ExternalSpec] = {}
+    evaluate: EvaluateSpec = EvaluateSpec()
     resources: Resources = Resources()
+
+    @field_validator("external")
+    @classmethod
+    def _external_layers_are_the_cohorts(cls, external: dict, info: ValidationInfo) -> dict:
+        for name, own in external.items() if "cohort" in info.data else ():
+            for layer in own.omics.keys() - info.data["cohort"].omics.keys():
+                raise ValueError(
+                    f'{name} has a layer "{layer}", which cohort.omics has not; name it as there'
+                )
+        return external

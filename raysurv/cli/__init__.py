@@ -1,0 +1,34 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import gettempdir
+
+import typer
+
+from raysurv.cli.runs import compare, explain, predict, report
+from raysurv.cli.studies import check, example, init, models, run
+from raysurv.errors import UserError
+from raysurv.startup import collect_less
+
+app = typer.Typer(
+    help="Search, train and evaluate deep survival models on omics data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (example, init, check, run, explain, report, predict, compare, models):
+    app.command()(command)
+
+
+def main() -> None:
+    collect_less()
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    # matplotlib would keep its list of fonts in the home folder, which a command leaves alone.
+    os.environ.setdefault("MPLCONFIGDIR", str(Path(gettempdir(), f"raysurv-fonts-{user}")))
+    try:
+        app(prog_name="raysurv")
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

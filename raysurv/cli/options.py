@@ -1,0 +1,28 @@
+"""What the commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from raysurv.errors import UserError
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+StudyFile = Annotated[Path, typer.Argument(help="The study file.")]
+RunPath = Annotated[Path, typer.Argument(help="The run folder.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as search.trials=16."),
+]
+Address = Annotated[str | None, typer.Option(help="A Ray cluster to use; by default a local one starts.")]
+
+
+def layers_of(omics: list[str] | None) -> dict[str, str]:
+    layers = dict(layer.partition("=")[::2] for layer in omics or ())
+    if len(layers) < len(omics or ()) or not all(layers.values()):
+        raise UserError(
+            "--omics: write NAME=FILE, such as mrna=expression.tsv, with a new name for each layer."
+        )
+    return layers
