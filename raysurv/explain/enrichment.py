@@ -55,6 +55,13 @@ def _leading(scores: np.ndarray, top: int) -> np.ndarray:
     return (scores >= np.partition(scores, place, axis=-1)[..., place, None]) & (scores > 0)
 
 
+def _shuffles(kinds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, places): orders in which every place gets one of its own kind."""
+    return np.argsort(kinds + rng.random((count, len(kinds))), axis=1)[
+        :, kinds.argsort(kind="stable").argsort()
+    ]
+
+
 @dataclass(frozen=True)
 class GeneSets:
     """One layer's measured genes, which are the universe, and the sets among them.
@@ -109,27 +116,28 @@ class GeneSets:
         used = np.flatnonzero(np.diff(weights.indptr))
         x, weights = self.scaled.scores(used), weights[:, used].tocsr()
         strata = np.zeros(len(patients)) if patients.strata is None else patients.strata
-        by_stratum = np.argsort(strata, kind="stable")
-        x, residuals, strata = x[by_stratum], residuals[by_stratum], strata[by_stratum]
 
         def draw(count: int, live: np.ndarray) -> np.ndarray:
-            shuffled, own = (
-                residuals[np.argsort(strata + rng.random((count, len(strata))), axis=1)],
-                weights[live],
-            )
+            shuffled, own = residuals[_shuffles(strata, count, rng)], weights[live]
             needed = np.unique(own.indices)
             return (own[:, needed] @ np.square(x[:, needed].T @ shuffled.T)).T
 
         return self._p_values(weights @ np.square(x.T @ residuals), draw, len(used))
 
-    def test(self, profile: np.ndarray, units: np.ndarray, top: int) -> pd.DataFrame:
-        """profile: each feature's importance. units: features of one unit, such as a cluster, are shuffled as one."""
+    def test(
+        self, profile: np.ndarray, units: np.ndarray, top: int, kinds: np.ndarray | None = None
+    ) -> pd.DataFrame:
+        """profile: each feature's importance. units: features of one unit, such as a cluster, are shuffled as one.
+
+        kinds: a whole number for each feature. Weights are shuffled only among units of one kind.
+        """
         (genes, averaging), (names, sets), rng = (
             self._universe,
             self._members,
             np.random.default_rng(self.seed),
         )
-        unit = np.unique(units, return_inverse=True)[1]
+        _, first, unit = np.unique(units, return_index=True, return_inverse=True)
+        kind = np.zeros(len(first)) if kinds is None else kinds[first]
         weights = np.bincount(unit, profile.clip(min=0)) / np.bincount(unit)
 
         def scores(weights: np.ndarray) -> np.ndarray:
@@ -146,7 +154,7 @@ class GeneSets:
         for test, statistic in (("ks", running_sum), ("overrepresentation", among_top(top))):
 
             def draw(count: int, live: np.ndarray, statistic: Statistic = statistic) -> np.ndarray:
-                return statistic(scores(rng.permuted(np.tile(weights, (count, 1)), axis=1)), sets[live])
+                return statistic(scores(weights[_shuffles(kind, count, rng)]), sets[live])
 
             (value,) = statistic(observed[None], sets)
             profile_p = self._p_values(value, draw, max(len(unit), sets.nnz), self.outcome_p)

@@ -69,7 +69,8 @@ class Tables:
         if method in SHAP and len(profiles) > 1 and units:
             self._stability(profiles, units, keys)
         for layer, unit in units.items():
-            self._enrich(layer, self._weights(mean, layer), unit, keys)
+            kinds = self._kinds(self.arms[model].get(ALL_ROWS), layer)
+            self._enrich(layer, self._weights(mean, layer), unit, keys, kinds)
 
     def _units(self, arm: str | None, mean: pd.DataFrame) -> dict[str, np.ndarray]:
         """Each feature's input in the model on all rows, such as its cluster. One that it drops is its own unit."""
@@ -83,6 +84,18 @@ class Tables:
                     first - len(source),
                 )
         return units
+
+    def _kinds(self, arm: str | None, layer: str) -> np.ndarray | None:
+        """A pathway layer favours a gene for the number of pathways that it is in, whatever the outcome."""
+        surface = self.worker.surface(arm, ALL_ROWS) if arm else None
+        if not (surface and surface.pathways and surface.pathways.block == layer):
+            return None
+        source = surface.sources[layer]
+        memberships = np.zeros(len(source))
+        memberships[source >= 0] = np.bincount(surface.pathways.edges[1])[
+            source[source >= 0].argsort().argsort()
+        ]
+        return np.round(2 * np.log2(1 + memberships))
 
     def _weights(self, profile: pd.DataFrame, layer: str) -> np.ndarray:
         own = profile[(profile.level == "feature") & (profile.layer == layer)].set_index("feature").importance
@@ -112,11 +125,18 @@ class Tables:
                 found[name] = sets
         return found
 
-    def _enrich(self, layer: str, weights: np.ndarray, units: np.ndarray, keys: dict[str, str]) -> None:
+    def _enrich(
+        self,
+        layer: str,
+        weights: np.ndarray,
+        units: np.ndarray,
+        keys: dict[str, str],
+        kinds: np.ndarray | None = None,
+    ) -> None:
         if layer in self._gene_sets:
             self._add(
                 "enrichment",
-                self._gene_sets[layer].test(weights, units, self.worker.spec.top),
+                self._gene_sets[layer].test(weights, units, self.worker.spec.top, kinds),
                 **keys,
                 layer=layer,
             )

@@ -125,7 +125,14 @@ def test_genes_that_share_a_cluster_count_as_one_draw():
         sets.test(profile, units, 20).p_value for units in (np.arange(200), np.arange(200) // 20)
     )
     assert (alone < 0.001).all()
-    assert clustered.tolist() == pytest.approx([0.1, 0.1], abs=0.04)
+    assert clustered.between(0.05, 0.2).all()  # one cluster in ten, as far as twenty hits can tell
+
+
+def test_a_set_is_not_enriched_for_holding_the_kind_of_gene_that_the_model_favours():
+    sets, favoured = gene_sets({"planted": range(20)}), np.arange(200) < 60
+    profile = np.random.default_rng(0).random(200) + 3 * favoured
+    blind, aware = (sets.test(profile, np.arange(200), 60, kinds).p_value for kinds in (None, favoured * 1))
+    assert blind.max() < 0.01 < 0.05 < aware.min()
 
 
 def test_genes_with_many_sites_are_not_enriched_for_that_alone():
