@@ -62,8 +62,10 @@ def main():
             *(f"--set={each}" for each in sets),
         ]
         subprocess.run([sys.executable, "-m", *command], check=True, stdout=subprocess.DEVNULL)
-        scores = pd.read_parquet(run / "tables/scores.parquet").query("metric in ['c_index', 'stability']")
-        table = scores.pivot_table("value", "model", "metric", ["mean", "std"], sort=False)
+        scores = pd.read_parquet(run / "tables/scores.parquet").query(
+            "metric in ['c_index', 'stability', 'accuracy', 'f1', 'class_auc']"
+        )
+        table = scores.pivot_table("value", "model", "metric", sort=False)
         print(f"{name}, {time.time() - began:.0f} s\n{table.round(3).to_string()}\n", flush=True)
 
 
