@@ -73,7 +73,10 @@ def add_explanations(run, arms, features, patients, methods=("kernel_shap", "per
         columns=["level", "layer", "feature", "importance"],
     )
     units = units.assign(
-        direction=rng.uniform(-1, 1, len(units)), standard_error=0.001, spread=units.importance / 5
+        direction=rng.uniform(-1, 1, len(units)),
+        standard_error=0.001,
+        grouped=False,
+        spread=units.importance / 5,
     )
     dots = units[:20].merge(pd.DataFrame({"sample_id": patients}), how="cross")
     value = rng.normal(size=len(dots))

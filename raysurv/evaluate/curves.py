@@ -59,7 +59,7 @@ class Forecaster:
         if not chances[0].size:
             return forecast
         return replace(
-            forecast, survival=_over_spans(self._rebalanced(np.vstack(chances)), fitted.weights["ends"])
+            forecast, survival=_over_spans(self._rebalanced(np.vstack(chances)), fitted.known["ends"])
         )
 
     def _rebalanced(self, chances: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ class Forecaster:
         training = self.fitted.training
         if "chances" not in training:
             return chances
-        survival = product_limit(training["time"], training["event"]).at(self.fitted.weights["ends"])
+        survival = product_limit(training["time"], training["event"]).at(self.fitted.known["ends"])
         shares, weights = -np.diff(survival, prepend=1, append=0), np.ones(chances.shape[1])
         for _ in range(50):
             weights *= shares / _summing_to_1(training["chances"] * weights).mean(0).clip(min=1e-300)
@@ -78,7 +78,7 @@ class Forecaster:
 
     def from_risk(self, risk: np.ndarray, strata: np.ndarray | None = None) -> Forecast:
         """Proportional hazards. A row of a stratum that training did not have gets the baseline of all rows."""
-        model, weights, baselines = self.fitted.model, self.fitted.weights, self._baselines
+        model, known, baselines = self.fitted.model, self.fitted.known, self._baselines
         hazard = np.exp(self._log_hazard(risk))[:, None]
         own = np.full(len(risk), NO_STRATUM) if strata is None else strata
         own = np.where(np.isin(own, list(baselines)), own, NO_STRATUM)
@@ -92,9 +92,9 @@ class Forecaster:
 
         forecast = Forecast(risk, risk > np.median(self.fitted.training["risk"]), survival)
         if isinstance(model, Classifier):
-            return replace(forecast, class_horizon=weights["horizon"].item())
+            return replace(forecast, class_horizon=known["horizon"].item())
         if isinstance(model, TimePredictor):
-            return replace(forecast, time=model.scaled_time(torch.tensor(risk)).numpy() * weights["longest"])
+            return replace(forecast, time=model.scaled_time(torch.tensor(risk)).numpy() * known["longest"])
         return forecast
 
     @cached_property

@@ -21,7 +21,7 @@ _MOST_SUBGROUPS = 10
 
 
 def embedding(fitted: FittedModel, cohort: Cohort) -> np.ndarray | None:
-    """(rows, units): what enters a network's last layer. None for a model that is no network."""
+    """(rows, units): what enters a network's last layer, in the first of any members. None for no network."""
     if not isinstance(fitted.model, NeuralModel):
         return None
 
@@ -31,7 +31,8 @@ def embedding(fitted: FittedModel, cohort: Cohort) -> np.ndarray | None:
             if name.rpartition(".")[2] in ("output", "risk"):
                 layer.register_forward_pre_hook(lambda _, given: entering.append(given[0]))
         network(batch)
-        return [entering[-1] if isinstance(entering[-1], Tensor) else torch.cat(entering[-1], 1)]
+        parts = [entering[-1]] if isinstance(entering[-1], Tensor) else entering[-1]
+        return [torch.cat([part[:1] for part in parts], 1)]
 
     return fitted.model.infer(fitted.weights, fitted.rows(cohort), "cpu", last_input)[0].T.astype(np.float64)
 

@@ -14,19 +14,11 @@ from raysurv.explain.networks import batch_of
 from raysurv.explain.shapley import SAMPLED
 from raysurv.explain.surface import Surface
 from raysurv.explain.units import Units, pathway_names
-from raysurv.models.networks.autosurv import AutoSurv
 from raysurv.nn.combined import OnPath
 from raysurv.nn.rows import CLINICAL
 from raysurv.stats.correlation import correlation
 
 LATENTS, KEY_RANKS, PATHWAY = 6, 10, "pathway"
-
-
-def has_chain(surface: Surface) -> bool:
-    """Averaged members that each fine-tune the encoder share no latents."""
-    model = surface.fitted.model
-    one_encoder = isinstance(model, AutoSurv) and (model.frozen or model.members == 1)
-    return one_encoder and bool(surface.layout.omics) and surface.differentiable
 
 
 def chain(surface: Surface, cohort: Cohort, seed: int) -> pd.DataFrame:

@@ -27,12 +27,14 @@ class Shapley:
     """values, errors: (patients, units). base: the background's mean risk.
 
     mean_errors: (units,), the standard error of the patients' mean absolute value.
+    guesses: (patients, columns), the linear guess, by which a unit's value can be shared among its columns.
     """
 
     values: Tensor
     errors: Tensor
     mean_errors: Tensor
     base: Tensor
+    guesses: Tensor
 
 
 def pairs_for(units: int, background: int, asked: int | None = None) -> int:
@@ -115,8 +117,11 @@ def kernel_shap(
     of_background = risk(background)
     gaps = risk(x)[:, None] - of_background  # (patients, rows)
     guesses, differs = x.new_zeros(patients, units, len(weights)), x.new_zeros(patients, units)
-    for own, guess, differ in zip(x.T, guesses, differs, strict=True):
-        guess.index_add_(0, unit_of, slopes(own, background) * (own[:, None] - background))
+    by_column = torch.empty_like(x.T)
+    for own, guess, differ, columns in zip(x.T, guesses, differs, by_column, strict=True):
+        linear = slopes(own, background) * (own[:, None] - background)
+        guess.index_add_(0, unit_of, linear)
+        columns.copy_(linear @ weights)
         differ.index_add_(0, unit_of, (own[:, None] != background).any(1).float())
     alike = differs.clamp(max=1) / differs.clamp(max=1).sum(1, keepdim=True).clamp(min=1)
     size = guesses.abs() + 1e-12 * alike[:, :, None]
@@ -133,7 +138,7 @@ def kernel_shap(
     squares = design.solver.square()
     errors = (residuals.square() @ squares.T).sqrt_() * (alike > 0)
     mean_errors = ((values.sign().T @ residuals).square_() * squares).sum(1).sqrt_() / patients
-    return Shapley(values, errors, mean_errors, of_background @ weights)
+    return Shapley(values, errors, mean_errors, of_background @ weights, by_column)
 
 
 def _half_differences(risk: Risk, x: Tensor, background: Tensor, design: _Design, unit_of: Tensor) -> Tensor:
@@ -152,3 +157,16 @@ def _half_differences(risk: Risk, x: Tensor, background: Tensor, design: _Design
         for own, out in zip(x.T, found, strict=True):
             torch.sub(*risk(torch.addcmul(outside, both, own[:, None], out=mixed)).chunk(2), out=out[part])
     return found / 2
+
+
+def shared_out(found: Shapley, unit_of: Tensor) -> Shapley:
+    """By column: each gets its guess, and of what its unit's value adds to theirs, a share by the guess's size."""
+
+    def by_unit(values: Tensor) -> Tensor:
+        return torch.zeros_like(found.values).index_add_(1, unit_of, values)
+
+    size = found.guesses.abs() + 1e-12
+    share = size / by_unit(size)[:, unit_of]
+    values = found.guesses + share * (found.values - by_unit(found.guesses))[:, unit_of]
+    errors = share * found.errors[:, unit_of], share.mean(0) * found.mean_errors[unit_of]
+    return Shapley(values, *errors, found.base, found.guesses)

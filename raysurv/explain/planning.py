@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 
 from raysurv.errors import UserError, nearest
-from raysurv.explain.chain import has_chain
 from raysurv.explain.kernel import pairs_for
 from raysurv.explain.shapley import SAMPLED
 from raysurv.explain.surface import Surface
@@ -13,6 +12,7 @@ from raysurv.explain.tasks import SHAP, Task, Worker
 from raysurv.explain.units import MOST_FEATURES, Units
 from raysurv.models.base import Model
 from raysurv.models.baselines.boosting import Boosted
+from raysurv.models.networks.autosurv import AutoSurv
 from raysurv.models.neural import NeuralModel
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
@@ -59,14 +59,8 @@ def plan_work(worker: Worker, saved: Mapping[str, Sequence[int]]) -> Work:
         methods = _methods(worker, arm, outer, work)
         for split in outer:
             _plan_split(worker, arm, split, methods, work)
-        if (
-            "deep_shap" in methods
-            and ALL_ROWS in splits
-            and has_chain(surface := worker.surface(arm, ALL_ROWS))
-        ):
-            work.add(Task("chain", arm), 1, 5)
-            for layer in surface.sources:
-                _plan_layer(worker, "halves", layer, work)
+        if "deep_shap" in methods and ALL_ROWS in splits:
+            _plan_chain(worker, arm, work)
     for layer in cohort.layers if "univariate" in spec.methods else ():
         _plan_layer(worker, "univariate", layer, work)
     return work
@@ -94,7 +88,8 @@ def _plan_split(worker: Worker, arm: str, split: int, methods: Sequence[str], wo
     for method in methods if units else ():
         if method == "kernel_shap" and units > MOST_FEATURES:
             work.notes[
-                f"{arm} has over {MOST_FEATURES:,} inputs, so kernel_shap explains groups of them."
+                f"{arm} has over {MOST_FEATURES:,} inputs, so kernel_shap explains groups of them, "
+                "and shares each group's value among its features by the model's slopes."
             ] = None
         if method in SHAP:
             pairs = pairs_for(units if units <= MOST_FEATURES else 500, spec.centres, spec.coalitions)
@@ -107,9 +102,22 @@ def _plan_split(worker: Worker, arm: str, split: int, methods: Sequence[str], wo
             work.add(
                 Task(method, arm, split),
                 ceil(sets / _SETS),
-                risks * each / (4 if surface.takes_edits else 1),
+                risks * (2e-6 if surface.takes_edits and not surface.pathways else each),
             )
             work.risks += risks
+
+
+def _plan_chain(worker: Worker, arm: str, work: Work) -> None:
+    surface = worker.surface(arm, ALL_ROWS)
+    model = surface.fitted.model
+    if not (isinstance(model, AutoSurv) and surface.layout.omics):
+        return
+    if model.finetune and model.members > 1:
+        work.notes[f"{arm}'s members each have latents of their own, so it gets no chain."] = None
+        return
+    work.add(Task("chain", arm), 1, 5)
+    for layer in surface.sources:
+        _plan_layer(worker, "halves", layer, work)
 
 
 def _plan_layer(worker: Worker, method: str, name: str, work: Work) -> None:
@@ -123,4 +131,4 @@ def _seconds_a_risk(surface: Surface) -> float:
     stored = sum(
         array.size for part in (surface.fitted.weights, surface.fitted.encoder) for array in part.values()
     )
-    return len(surface.columns) * (1e-9 if surface.differentiable else 4e-9) + min(stored, 2e6) * 3e-11 + 3e-7
+    return len(surface.columns) * (1e-9 if surface.takes_edits else 4e-9) + min(stored, 2e6) * 3e-11 + 3e-7

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from raysurv.cohort.cohort import Cohort
-from raysurv.explain.results import unit_values
 from raysurv.explain.surface import Surface
 from raysurv.explain.units import Units
 from raysurv.nn.rows import CLINICAL
@@ -15,10 +14,10 @@ KEYS = ["level", "layer", "feature"]
 
 
 def shap_profile(result: Arrays, surface: Surface, cohort: Cohort) -> pd.DataFrame:
-    """Mean |SHAP|, by feature and by layer. A feature takes the weight of its cluster or group."""
+    """Mean |SHAP|, by feature and by layer. A feature takes the weight of its cluster."""
     values, unit_of = result["values"], result["unit_of"]
     direction = correlation(result["columns"], values[:, unit_of])
-    direction[np.isnan(unit_values(result)[0])[unit_of]] = np.nan
+    direction[surface.is_level] = np.nan
     errors = np.sqrt(result["sum_variance"]) / len(values)
     columns = pd.DataFrame(
         {
@@ -47,7 +46,7 @@ def permutation_profile(result: Arrays, surface: Surface, cohort: Cohort) -> pd.
         return table
     unit_of = Units.named(surface.columns).of_column
     columns = table[of_units].drop(columns=KEYS).iloc[unit_of].reset_index(drop=True)
-    columns.loc[np.bincount(unit_of)[unit_of] > 1, "direction"] = np.nan
+    columns.loc[surface.is_level, "direction"] = np.nan
     return pd.concat([_by_feature(columns, surface, cohort), table[~of_units]], ignore_index=True)
 
 

@@ -10,14 +10,16 @@ from pyarrow import fs
 
 from raysurv.errors import UserError, some
 from raysurv.explain.tasks import SHAP, Task
+from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.arrays import Arrays
 from raysurv.store.folder import Folder
+from raysurv.store.run_folder import RunFolder
 
 if TYPE_CHECKING:
     import shap
 
-_OF_UNITS = ("layer", "feature", "unit_of")  # the same in every block of patients
+_OF_UNITS = ("layer", "feature", "unit_of", "has_levels")  # the same in every block of patients
 
 
 def stored(run: Folder) -> Iterator[Task]:
@@ -46,10 +48,9 @@ def read_result(run: Folder, result: Task) -> dict[int, Arrays]:
 
 
 def unit_values(result: Arrays) -> np.ndarray:
-    """(patients, units): the mean of each unit's scaled columns. NaN for a covariate with levels."""
-    sizes, order = np.bincount(result["unit_of"]), result["unit_of"].argsort(kind="stable")
-    means = np.add.reduceat(result["columns"][:, order], sizes.cumsum() - sizes, axis=1) / sizes
-    return np.where((sizes > 1) & (result["layer"] == "clinical"), np.nan, means)
+    """(patients, units): each unit's scaled value. NaN for a covariate with levels."""
+    first = np.unique(result["unit_of"], return_index=True)[1]
+    return np.where(result["has_levels"], np.nan, result["columns"][:, first])
 
 
 def load_explanation(
@@ -67,6 +68,14 @@ def load_explanation(
 
     folder = Folder(fs.LocalFileSystem(), Path(run).resolve().as_posix())
     results = read_result(folder, Task(method, model, background=background))
+    if model == BEST:
+        choices = RunFolder(folder).table("choices").query("model == @BEST and split >= 0")
+        of_arms = {
+            arm: read_result(folder, Task(method, arm, background=background)) for arm in {*choices.arm}
+        }
+        results = {
+            x.split: of_arms[x.arm][x.split] for x in choices.itertuples() if x.split in of_arms[x.arm]
+        }
     if method not in SHAP or not results or split not in (None, *results):
         have = [
             f"{task.subject} by {task.method} against {task.background}"

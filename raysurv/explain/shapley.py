@@ -9,7 +9,7 @@ from torch import Tensor
 
 from raysurv.cohort.cohort import Cohort
 from raysurv.explain.deep import deep_shap, is_additive, tree_shap
-from raysurv.explain.kernel import across_the_centre, along_the_path, kernel_shap, pairs_for
+from raysurv.explain.kernel import across_the_centre, along_the_path, kernel_shap, pairs_for, shared_out
 from raysurv.explain.surface import Surface
 from raysurv.explain.units import MOST_FEATURES, Units
 from raysurv.nn.kernels import quick_products
@@ -63,7 +63,7 @@ class Explainer:
     def explain(self, method: str, patients: Cohort, seed: int) -> Arrays:
         """A layer that a patient lacks is absent from the background too, and so gets none of their risk."""
         x, present = self.surface.inputs(patients)
-        units = self.groups if method == "kernel_shap" else self.features
+        units = self.features
         found: Arrays = {
             name: np.zeros((len(patients), len(units)), np.float32) for name in ("values", "errors")
         }
@@ -72,16 +72,16 @@ class Explainer:
         for pattern in np.unique(patterns, axis=1).T:
             rows = np.flatnonzero((pattern == patterns.T).all(1))
             absent = [name for name, has in zip(present, pattern[1:], strict=True) if not has]
-            values, errors, mean_errors, base = self._explain(method, x[:, rows], absent, units, seed)
+            values, errors, mean_errors, base = self._explain(method, x[:, rows], absent, seed)
             found["values"][rows], found["errors"][rows], found["base"][rows] = values, errors, base
             found["sum_variance"] += np.square(len(rows) * mean_errors)
         names = {name: units.table[name].to_numpy(str) for name in ("layer", "feature")}
-        names["made"] = np.array([units is not self.features or self.surface.has_clusters])
+        names["made"] = np.array([self.surface.has_clusters])
+        names["grouped"] = np.array([method == "kernel_shap" and self.groups is not units])
+        names["has_levels"] = units.summed(self.surface.is_level) > 0
         return found | names | {"ids": patients.ids, "columns": x.T.cpu().numpy(), "unit_of": units.of_column}
 
-    def _explain(
-        self, method: str, x: Tensor, absent: list[str], units: Units, seed: int
-    ) -> tuple[np.ndarray, ...]:
+    def _explain(self, method: str, x: Tensor, absent: list[str], seed: int) -> tuple[np.ndarray, ...]:
         """Values, errors, the errors of the mean absolute values, and the base."""
         background, weights = (
             self.centres if method == "kernel_shap" else (self.background[:, :SAMPLED], None)
@@ -96,17 +96,27 @@ class Explainer:
             values = (
                 tree_shap(self.surface, x, background) if trees else deep_shap(outputs, x, background)[..., 0]
             )
-            return units.summed(values), np.zeros(1), np.zeros(1), outputs(background).mean().cpu().numpy()
+            return (
+                self.features.summed(values),
+                np.zeros(1),
+                np.zeros(1),
+                outputs(background).mean().cpu().numpy(),
+            )
 
         def risk(rows: Tensor) -> Tensor:
             return outputs(rows)[0]
 
         slopes = along_the_path(risk) if self.surface.differentiable else across_the_centre(risk, background)
-        pairs = pairs_for(len(units), len(weights), self.spec.coalitions)
-        unit_of = torch.tensor(units.of_column, device=x.device)
+        pairs = pairs_for(len(self.groups), len(weights), self.spec.coalitions)
+        unit_of = torch.tensor(self.groups.of_column, device=x.device)
         with quick_products(pairs * len(x) * 16):
             found = kernel_shap(risk, slopes, x, background, weights, unit_of, pairs=pairs, seed=seed)
-        return tuple(part.cpu().numpy() for part in vars(found).values())
+        found = shared_out(found, unit_of)
+        by_feature = (
+            self.features.summed(part.cpu().numpy())
+            for part in (found.values, found.errors, found.mean_errors)
+        )
+        return *by_feature, found.base.cpu().numpy()
 
     def _outputs(self, absent: list[str], x: Tensor) -> Tensor:
         nobody = torch.zeros(x.shape[1], dtype=torch.bool, device=x.device)

@@ -57,6 +57,14 @@ class Surface:
         return self._traced[1]
 
     @property
+    def is_level(self) -> np.ndarray:
+        """Whether each column stands for a level of a covariate, and so has no direction."""
+        state, columns = self.head.state, self.columns.itertuples()
+        return np.array(
+            [own.layer == CLINICAL and f"{CLINICAL}/levels/{own.feature}" in state for own in columns]
+        )
+
+    @property
     def has_clusters(self) -> bool:
         """Whether some inputs are clusters, whose names mean something else in each split."""
         chains = (*(steps for _, steps in self.head.plan.layers), self.head.plan.joint)

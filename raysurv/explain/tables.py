@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from raysurv.keys import seed_for
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.arrays import Arrays
+from raysurv.study.schema import Background
 
 _SHOWN = 20  # units of each result in shap_values
 
@@ -38,8 +40,9 @@ class Tables:
         results = list(stored(self.run))
         for model in sorted(self.arms, key=lambda model: model != BEST):
             for method in (*SHAP, "permutation"):
-                for background in dict.fromkeys(r.background for r in results if r.method == method):
-                    self._importance(model, method, background)
+                for background in (*get_args(Background), ""):
+                    if any((r.method, r.background) == (method, background) for r in results):
+                        self._importance(model, method, background)
         self._univariate()
         for result in results:
             if result.method == "chain":
@@ -62,7 +65,8 @@ class Tables:
             s: profile_of(own, self.worker.surface(arms[s], s), self.cohort) for s, own in results.items()
         }
         keys, mean = {"model": model, "method": method, "background": background}, over_splits(profiles)
-        self._add("importance", mean, **keys)
+        grouped = any(own.get("grouped", np.zeros(1)).any() for own in results.values())
+        self._add("importance", mean.assign(grouped=grouped), **keys)
         if method in SHAP:
             self._add("shap_values", _largest(results), **keys)
         units = self._units(self.arms[model].get(ALL_ROWS), mean)

@@ -87,6 +87,8 @@ class Nmf(Reducer):
 
     def apply(self, state: State, block: Block) -> Block:
         above, factors = (block.values - state["low"]).clip(min=0), state["factors"].astype(np.float64)
+        if not len(above):  # no row has the layer, and the library refuses an empty matrix
+            return block.made(above @ factors.T, "component")
         loads = _factorise(above.astype(np.float64), len(factors), H=factors, update_H=False)[0]
         return block.made(loads, "component")
 

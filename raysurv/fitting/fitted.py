@@ -1,17 +1,21 @@
 """A trained model: all that is needed to give new rows a risk, and how it is saved."""
 
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import TypeAdapter
+from torch import Tensor
 
 from raysurv.cohort.cohort import Cohort
 from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.models.base import Inputs, Model
 from raysurv.models.networks.deephit import DeepHit
+from raysurv.models.neural import NeuralModel
 from raysurv.models.registry import find, name_of
+from raysurv.nn.batches import Batch
+from raysurv.nn.combined import on_its_path
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
 from raysurv.store.arrays import Arrays, nest, unnest
@@ -33,6 +37,11 @@ class FittedModel:
     weights: Weights
     training: Arrays
 
+    @property
+    def known(self) -> Weights:
+        """Where to find what the model read off its training rows, which averaged members each hold a copy of."""
+        return self.model.copies(self.weights)[0] if isinstance(self.model, NeuralModel) else self.weights
+
     def rows(self, cohort: Cohort, device: str = "cpu") -> Rows:
         """What the survival stage is given."""
         rows = self.features.transform(cohort)
@@ -48,9 +57,12 @@ class FittedModel:
         """(rows, spans of time), for a model with a distribution of its own. Any other has no spans."""
         if not isinstance(self.model, DeepHit):
             return np.empty((len(rows), 0))
-        (chances,) = self.model.infer(
-            self.weights, rows, "cpu", lambda network, batch: [network.chances(batch)]
-        )
+
+        def of(network: Any, batch: Batch) -> list[Tensor]:
+            with on_its_path(network, batch) as inner:
+                return [inner.chances(batch)]
+
+        (chances,) = self.model.infer(self.weights, rows, "cpu", of)
         return chances.T.astype(np.float64).clip(min=1e-30)
 
     def save(self, folder: Folder, name: str) -> None:

@@ -65,7 +65,7 @@ def find(name: str) -> type[Model]:
     except Exception as error:  # the user's own code can fail in any way
         raise UserError(
             f'cannot import "{module}" ({type(error).__name__}: {error}). It must run without error, and lie '
-            "beside the study, in the working folder or on PYTHONPATH."
+            "in the working folder, on PYTHONPATH, or beside the study file that the command is given."
         ) from None
     kind = getattr(found, attribute, None)
     if not (isinstance(kind, type) and issubclass(kind, Model)):

@@ -1,6 +1,7 @@
 """Two ways to combine any risk network: with a risk that is known beforehand, and with copies of itself."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -103,9 +104,19 @@ class OnPath(nn.Module):
         self.inner, self.path = inner, path
 
     def forward(self, batch: Batch) -> Tensor:
-        offset = self.path @ batch.blocks[CLINICAL]
-        with output_layer(self.inner, len(self.path)).register_forward_hook(lambda _, __, y: y + offset):
-            return self.inner(batch)
+        with on_its_path(self, batch) as inner:
+            return inner(batch)
+
+
+@contextmanager
+def on_its_path(network: nn.Module, batch: Batch) -> Iterator[Any]:
+    """The network itself, with any clinical path added to whatever passes its output layer meanwhile."""
+    if not isinstance(network, OnPath):
+        yield network
+        return
+    offset = network.path @ batch.blocks[CLINICAL]
+    with output_layer(network.inner, len(network.path)).register_forward_hook(lambda _, __, y: y + offset):
+        yield network.inner
 
 
 def copy_of(member: Member, number: int, resumed: bool) -> Member:

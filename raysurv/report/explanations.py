@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
+from raysurv.nn.rows import CLINICAL
 from raysurv.report.parts import BLUE, GREY, RED, Grid, Part, Picture, panels, short, thinned, title
 from raysurv.results.gather import Results
 from raysurv.results.verdict import interval
 
 _TOP, _MOST_ARMS, _MOST_PANELS, _MOST_DOTS = 15, 3, 6, 200
-_LEVELS = ["feature", "group", "pathway", "latent", "layer"]
+_LEVELS = ["feature", "covariate", "pathway", "layer"]
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#c9c9c9", RED], 9)
 
 
@@ -42,7 +43,12 @@ def _labels(rows: pd.DataFrame, most: int = 30) -> list[str]:
 
 def importance(results: Results) -> Iterator[Part]:
     if results.has("importance"):
-        sets = _sets(results, "importance", "level")
+        # A covariate can outweigh any one gene many times over, so the two get a figure each.
+        sets = [
+            (heading, own.assign(level="covariate") if clinical else own)
+            for heading, rows in _sets(results, "importance", "level")
+            for clinical, own in rows.groupby((rows.level == "feature") & (rows.layer == CLINICAL))
+        ]
         for level in _LEVELS:
             if own := [(heading, rows) for heading, rows in sets if rows.level.iloc[0] == level]:
                 yield _bars(level, own[: _MOST_PANELS if level == "feature" else 2])
@@ -89,12 +95,20 @@ def _bars(level: str, sets: list[tuple[str, pd.DataFrame]]) -> Picture:
             range(len(top)), top.importance - reach, top.importance + reach, color="black", linewidth=0.7
         )
         axes.set_yticks(range(len(top)), _labels(top, 60 if level == "pathway" else 30))
-        axes.set(title=heading, ylim=(most - 0.4, -0.6), xlabel="Importance")
+        axes.set(
+            title=heading,
+            ylim=(most - 0.4, -0.6),
+            xlabel="Drop in C" if rows.method.iloc[0] == "permutation" else "Mean |SHAP|",
+        )
         axes.locator_params("x", nbins=4)
     caption = (
         f"The most important {level}s. Red: higher values raise the risk. Blue: they lower it. Grey: no one direction. "
         "Lines are one standard deviation over the splits."
     )
+    if level == "feature" and any(rows.grouped.any() for _, rows in sets):
+        caption += (
+            " KernelSHAP explained groups of these features, and each has its share of its group's value."
+        )
     return Picture.of(f"importance-{level}", figure, caption)
 
 

@@ -79,7 +79,9 @@ class Results:
         """Of a table's arms, the one that `predict` uses, then the others by rank."""
         present = list(table.model.unique())
         ordered = dict.fromkeys([*self.picks(final=True), *self.ranking, *present])
-        return [arm for arm in ordered if arm in present][:most]
+        always = set(self.picks(final=False))
+        repeats = len(always) == 1 and always <= {*present}  # `best` would be that one arm over again
+        return [arm for arm in ordered if arm in present and not (repeats and arm == BEST)][:most]
 
     def metric(self, name: str) -> pd.DataFrame:
         """The rows of `summary`, by model."""

@@ -144,8 +144,20 @@ def test_too_many_inputs_are_explained_in_groups_and_the_output_says_so(tmp_path
     )
     values = load_explanation(tmp_path, name)
     assert "explains groups" in " ".join(run.work.notes)
-    assert values.shape[1] < 15
-    assert ("mrna: set0" in values.feature_names) == (name == "cox_pasnet")
+    groups = run.worker.explainer(name, 0, "training").groups.table.feature.tolist()
+    assert (len(groups) < 15, "set0" in groups, importance.grouped.all()) == (
+        True,
+        name == "cox_pasnet",
+        True,
+    )
+    if name == "coxph":  # a linear model's features get their own Shapley values all the same
+        centres, weights = run.worker.explainer(name, 0, "training").centres
+        slopes = run.models[name, 0].weights["coefficients"][:40]
+        assert_allclose(
+            values.values[:, :40],
+            (values.data[:, :40] - (centres @ weights)[:40].numpy()) * slopes,
+            atol=1e-5,
+        )
     assert_allclose(values.values.sum(1) + values.base_values, run.models[name, 0].risk(test), atol=1e-4)
     assert (len(importance), importance.feature.iloc[0] in PLANTED) == (40, True)
 

@@ -155,4 +155,5 @@ def test_each_choice_keeps_the_signal_through_a_saved_model_and_treats_rows_sing
     run, test = Inline(replace(plan, arms=plan.arms[:1]), tmp_path), plan.cohort.take(plan.splits.test[0])
     loaded = run.refit("coxph", 0, run.search([0])["coxph", 0])
     assert concordance_index_censored(test.event, test.time, loaded.risk(test))[0] > 0.7
-    assert_allclose(loaded.risk(test.take(np.array([20]))), loaded.risk(test)[20], atol=1e-5)
+    for row in (20, test.layers["mirna"].present.argmin()):  # the second lacks a layer
+        assert_allclose(loaded.risk(test.take(np.array([row]))), loaded.risk(test)[row], atol=1e-5)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from studies import write_study
 
+from raysurv import open_run
 from raysurv.errors import UserError
 from raysurv.examples.write import write_example
 from raysurv.explain.results import load_explanation
@@ -63,6 +64,18 @@ def test_every_method_ranks_the_planted_genes_and_pathway_at_the_top(multiomics)
     assert set(enrichment.groupby(["model", "method", "test"]).gene_set.first()) == {"PATHWAY_01"}
     assert set(enrichment.query("q_value <= 0.05").gene_set) == {"PATHWAY_01"}
     assert "on one CPU core" in output
+
+
+def test_the_report_shows_the_explanations_and_python_loads_those_of_best(multiomics):
+    run = open_run(multiomics[0])
+    assert all(
+        word in (run.path / "report.html").read_text() for word in ("PATHWAY_01", "Mean |SHAP|", "Drop in C")
+    )
+    values, risks = (
+        run.shap("best", split=1),
+        run.table("predictions").query("model == 'best' and split == 1"),
+    )
+    assert values.values.sum(1) + values.base_values == pytest.approx(risks.risk.to_numpy(), abs=1e-4)
 
 
 def test_autosurvs_chain_leads_from_the_top_latent_to_the_planted_pathway(multiomics):

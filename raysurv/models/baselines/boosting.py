@@ -86,6 +86,8 @@ class Boosted(OmicsModel):
         # Grown afresh at every rung: a booster that is continued would draw other features than its refit.
         booster = xgboost.train(parameters, matrix, pack.stop)
         epochs = sorted(looks(pack.stop).union(member.earlier.curve.epochs))
+        # A handful of trees ranks patients by its luck in the draw of features, which a refit would not share.
+        epochs = [epoch for epoch in epochs if epoch * self.lr >= 1 or epoch == pack.stop]
         x = np.ascontiguousarray(valid.joined()) if valid else None
         risks = [] if x is None else [self._risk(booster, x, epoch) for epoch in epochs]
         weights = known | {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
