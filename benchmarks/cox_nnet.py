@@ -1,13 +1,15 @@
 """Times Cox-nnet's search of 12 penalties on all 15,528 genes of breast-gse1992, beside a plain PyTorch loop.
 
-usage: cox_nnet.py DATA [--sample N] [--device cuda]
+usage: cox_nnet.py DATA [--sample N] [--lr RATE] [--device cuda]
 
 Both sides train on one inner fold for 4,000 epochs, from the same weights, on one core. The plain loop is timed
-on N of the 12 values, since each costs it the same. Its loss is Efron's, as raysurv's is.
+on N of the 12 values, since each costs it the same. Its loss is Efron's, as raysurv's is. As a yardstick for
+rounding, raysurv is also run on inputs that are one part in five million larger.
 """
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +39,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda path: Path(path).resolve())
     parser.add_argument("--sample", type=int, default=2)
+    parser.add_argument("--lr", type=float, default=0.01)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     device, clock = arguments.device, time.process_time if arguments.device == "cpu" else time.perf_counter
@@ -47,13 +50,17 @@ def main():
     arm, fold = plan.arms[0], plan.splits.training[0].inner[0]
     features, train = Features.fit(arm.recipe(arm.typical).features, plan.cohort.take(fold.train))
     member = Member(train, features.transform(plan.cohort.take(fold.valid)), fold.seed)
-    models = [arm.model({"l2": l2, "keep": "last"}) for l2 in arm.space["l2"].grid()]
+    models = [arm.model({"l2": l2, "keep": "last", "lr": arguments.lr}) for l2 in arm.space["l2"].grid()]
     torch.zeros(1, device=device)
 
     began = clock()
     outcomes = models[0].fit(models, Pack([member] * len(models), 0, models[0].epochs, device=device))
     ours, times = clock() - began, []
     print(f"{train.layout.widths} × {len(train)} rows. raysurv: {ours:.1f} s")
+    nudged = replace(
+        member, train=replace(train, blocks={"mrna": train.blocks["mrna"] * np.float32(1 + 2e-7)})
+    )
+    others = models[0].fit(models, Pack([nudged] * len(models), 0, models[0].epochs, device=device))
     for i in np.linspace(1, len(models) - 4, arguments.sample).astype(int):
         start = take(dict(slots_of(models[i].network([models[i]], Stack([train.layout], [fold.seed])))), 0)
         began = clock()
@@ -65,9 +72,12 @@ def main():
             .numpy()
         )
         times.append(clock() - began)
-        gap = np.abs(models[i].risk(outcomes[i].weights, member.valid, device) - theirs).max()
+        risk, other = (models[i].risk(own[i].weights, member.valid, device) for own in (outcomes, others))
+        gaps = (
+            f"{np.abs(risk - theirs).max():.1g} from plain, and {np.abs(risk - other).max():.1g} when nudged"
+        )
         print(
-            f"l2 = {models[i].l2}: plain {times[-1]:.1f} s; risks of sd {theirs.std():.2g} differ by at most {gap:.1g}"
+            f"l2 = {models[i].l2}: plain {times[-1]:.1f} s; risks of sd {theirs.std():.2g} differ by {gaps}"
         )
     print(f"plain: {np.mean(times) * len(models):.0f} s for all, {np.mean(times) * len(models) / ours:.0f}×")
 

@@ -3,8 +3,10 @@
 usage: networks.py DATA [--device cuda] [STAGE...]
 
 Both sides get the kidney cohort's features of one inner fold, the stage's default parameters and the same starting
-weights, and train for the same epochs. The twin has torch's fused optimiser and a running-sum Cox loss. raysurv is
-timed alone, as in a refit, and in the first pack that a default search forms, where it also scores validation rows.
+weights, and train for its default epochs, up to 150.
+The twin has torch's fused optimiser and a running-sum Cox loss.
+raysurv is timed alone, as in a refit, and in the first pack that a default search forms, where it also scores
+validation rows.
 """
 
 import argparse
@@ -30,7 +32,7 @@ from raysurv.study.schema import Study
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
-STEPS = 150
+MOST_EPOCHS = 150
 
 
 def running_cox(risk, time, event):
@@ -119,7 +121,7 @@ def compare(run, pack, device):
         for fit in {(f.fold, f.parent): f for f in pack}.values()
     }
     members, steps = [made[fit.fold, fit.parent] for fit in pack], run.packer.footprint(pack[0]).steps
-    epochs = STEPS // steps
+    epochs = min(type(pack[0].stage)().epochs, MOST_EPOCHS)
     stages = [replace(fit.stage, epochs=epochs) for fit in pack]
     stage, alone = stages[0], replace(members[0], valid=None)
     weights = stage.fit([replace(stage, lr=1e-12)], Pack([alone], 0, 1))[0].weights

@@ -1,6 +1,6 @@
 """Several sets of rows as padded tensors, whole or in mini-batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -11,6 +11,8 @@ from torch import Tensor
 from raysurv.nn.cox import RiskSets, Ties, risk_order
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import by_member, padding_mask
+
+_CELLS = 250_000
 
 
 @dataclass(frozen=True)
@@ -73,26 +75,39 @@ class Feed:
             self.outcomes,
         )
 
-    def epoch(self, number: int, batch_size: int | None, seeds: Sequence[int]) -> list[Batch]:
-        """The batches of one epoch. All groups must need the same number of them.
+    def epochs(self, numbers: range, batch_size: int | None, seeds: Sequence[int]) -> Iterator[list[Batch]]:
+        """The batches of each epoch. All groups must need the same number of them.
 
         Every batch is full: the last is topped up with rows from the first. So none is too small for
-        batch norm, and none needs a mask.
+        batch norm, and none needs a mask. Small epochs are cut several at a time, which saves calls.
         """
         (steps,) = {steps_per_epoch(len(order), batch_size) for order in self.order}
         if batch_size is None or steps == 1:
-            return [self.whole]
-        shuffles = [
-            np.resize(np.random.default_rng([seed, number]).permutation(len(order)), (steps, batch_size))
-            for seed, order in zip(seeds, self.order, strict=True)
-        ]
-        index = torch.from_numpy(np.sort(np.stack(shuffles, 1))).to(self.device)  # (steps, groups, rows)
+            yield from ([self.whole] for _ in numbers)
+            return
+        together = 1 + _CELLS // sum(x.numel() for x in (self.outcomes, *self.whole.blocks.values()))
+        for start in range(0, len(numbers), together):
+            shuffles = [
+                [
+                    np.resize(
+                        np.random.default_rng([seed, number]).permutation(len(order)), (steps, batch_size)
+                    )
+                    for number in numbers[start : start + together]
+                ]
+                for seed, order in zip(seeds, self.order, strict=True)
+            ]
+            batches = self._picked(np.sort(np.stack(list(map(np.vstack, shuffles)), 1)))
+            yield from (batches[first : first + steps] for first in range(0, len(batches), steps))
+
+    def _picked(self, places: np.ndarray) -> list[Batch]:
+        """places: (batches, groups, rows)."""
+        index = torch.from_numpy(places).to(self.device).unsqueeze(2)
 
         def pick(x: Tensor) -> Tensor:
-            return x.expand(steps, *x.shape).gather(3, index.unsqueeze(2).expand(-1, -1, x.shape[1], -1))
+            return x.expand(len(index), *x.shape).gather(3, index.expand(-1, -1, x.shape[1], -1))
 
         blocks = {name: pick(x).unbind() for name, x in self.whole.blocks.items()}
-        shares = {name: pick(x / batch_size).unbind() for name, x in self.present.items()}
+        shares = {name: pick(x / places.shape[2]).unbind() for name, x in self.present.items()}
         outcomes = pick(self.outcomes)
         sets = RiskSets.of(*outcomes.unbind(2), ties=self.ties).unbind()
         return [

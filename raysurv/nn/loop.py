@@ -138,10 +138,10 @@ def train(
     scored, seeds = looks(pack.stop), [member.seed for member in groups]
     rows = min(len(members[0].train), shared.batch_size or inf)
     with quick_products(rows * max(weight.numel() for weight in optimizer.weights)):
-        for epoch in range(pack.start, pack.stop):
-            stack.epoch, measure = epoch, epoch + 1 in scored
+        epochs = feed.epochs(range(pack.start, pack.stop), shared.batch_size, seeds)
+        for epoch, batches in enumerate(epochs, pack.start):
+            stack.epoch, measure, losses = epoch, epoch + 1 in scored, []
             optimizer.start_epoch(epoch)
-            batches, losses = feed.epoch(epoch, shared.batch_size, seeds), []
             for stack.step, batch in enumerate(batches, epoch * len(batches)):
                 review = optimizer.reviews and stack.step % (REVIEW_EVERY * len(batches)) == 0
                 loss = network.loss(batch, measure or review)

@@ -70,7 +70,7 @@ def test_member_continued_in_another_pack_equals_one_trained_straight_through(st
 
 def test_last_batch_of_one_never_reaches_batch_norm():
     rows = planted(0, 33)
-    batches = Feed([rows], "efron", torch.device("cpu")).epoch(0, 32, [0])
+    (batches,) = Feed([rows], "efron", torch.device("cpu")).epochs(range(1), 32, [0])
     seen = [set(batch.blocks["omics"][0, 0].tolist()) for batch in batches]
     assert [len(values) for values in seen] == [32, 32]
     assert set.union(*seen) == set(rows.blocks["omics"][0].tolist())

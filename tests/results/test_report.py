@@ -57,9 +57,7 @@ def test_page_opens_in_a_browser_with_no_error_no_request_and_names_as_text(repo
         assert (problems, requests) == ([], [address])
         assert page.locator("script, b").count() == 0
         assert page.locator("figure svg").count() == len(figures(reported))
-        assert {"<script> (mrna)", "=1+1 (mrna)", "$a_{$ (mrna)"} <= set(
-            page.locator("svg text").all_text_contents()
-        )
+        assert {"<script>", "=1+1", "$a_{$"} <= set(page.locator("svg text").all_text_contents())
         assert {"<script>", "=1+1"} <= set(page.locator("td").all_text_contents())
         best = (
             raysurv.open_run(reported).table("scores").query("model == 'best' and metric == 'c_index'").value
@@ -73,7 +71,7 @@ def test_every_figure_is_saved_and_the_map_shows_c_and_stability(reported):
     assert figures(reported) == {
         *("leaderboard", "kaplan-meier", "calibration", "proportional-hazards", "map-1", "hyperparameters"),
         *("training-curves", "embedding-1", "embedding-2", "embedding-3", "shap-beeswarm", "enrichment"),
-        *("importance-feature", "importance-pathway", "importance-layer"),
+        *("importance-feature", "importance-covariate", "importance-pathway", "importance-layer"),
     }
     assert all(words(reported, name) for name in figures(reported))
     means = raysurv.open_run(reported).table("scores").groupby(["model", "metric"]).value.mean()
