@@ -38,7 +38,8 @@ class Surface:
     def __init__(self, fitted: FittedModel, cohort: Cohort, device: str = "cpu") -> None:
         self.fitted, self.head, self.tail = fitted, *_cut(fitted.features)
         one = cohort.take(np.zeros(1, int))
-        self.layout, final = self.head.transform(one).layout, fitted.features.transform(one).layout
+        self.layout = self.head.transform(one).layout
+        final = self.layout if self.tail is None else fitted.features.transform(one).layout
         self.pathways, self.network = final.pathways, None
         stages = fitted.model.pretraining(fitted.inputs)[-1:] if fitted.encoder else ()
         if isinstance(fitted.model, NeuralModel) and all(isinstance(stage, Encoding) for stage in stages):
@@ -87,10 +88,10 @@ class Surface:
             return self.network(blocks, present)
         rows, device = self.rows(blocks, present), self._network_device
         if self.network is None:
-            model, weights = self.fitted.model, self.fitted.weights
-            if self.fitted.encoder:
-                rows = model.pretraining(self.fitted.inputs)[-1].encode(self.fitted.encoder, rows, device)
-            return torch.from_numpy(model.risk(weights, rows, device)).float()
+            fitted = self.fitted
+            return torch.from_numpy(
+                fitted.model.risk(fitted.weights, fitted.encoded(rows, device), device)
+            ).float()
         final = {name: torch.from_numpy(block)[None].to(device) for name, block in rows.blocks.items()}
         return self.network(
             final, {name: torch.from_numpy(x).to(device) for name, x in rows.present.items()}

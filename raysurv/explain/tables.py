@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import product
 from typing import get_args
 
 import numpy as np
@@ -38,11 +39,13 @@ class Tables:
 
     def build(self) -> dict[str, pd.DataFrame]:
         results = list(stored(self.run))
+        have = {(result.method, result.background) for result in results}
+        kinds = [
+            kind for kind in product((*SHAP, "permutation"), (*get_args(Background), "")) if kind in have
+        ]
         for model in sorted(self.arms, key=lambda model: model != BEST):
-            for method in (*SHAP, "permutation"):
-                for background in (*get_args(Background), ""):
-                    if any((r.method, r.background) == (method, background) for r in results):
-                        self._importance(model, method, background)
+            for method, background in kinds:
+                self._importance(model, method, background)
         self._univariate()
         for result in results:
             if result.method == "chain":
@@ -162,10 +165,11 @@ class Tables:
             ["target", "layer", "feature", "importance", "direction", "rank"]
         ]
         self._add("chain", links.sort_values(["target", "layer", "rank"]), model=result.subject)
-        halves = pd.concat([self._wald("halves", layer) for layer in self.cohort.layers])
-        self._add(
-            "key_factors", key_factors(links).merge(halves.drop(columns="z"), "left"), model=result.subject
-        )
+        self._add("key_factors", key_factors(links).merge(self._halves, "left"), model=result.subject)
+
+    @cached_property
+    def _halves(self) -> pd.DataFrame:
+        return pd.concat([self._wald("halves", layer) for layer in self.cohort.layers]).drop(columns="z")
 
 
 def _largest(results: dict[int, Arrays]) -> pd.DataFrame:

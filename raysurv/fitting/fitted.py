@@ -44,10 +44,13 @@ class FittedModel:
 
     def rows(self, cohort: Cohort, device: str = "cpu") -> Rows:
         """What the survival stage is given."""
-        rows = self.features.transform(cohort)
-        if self.encoder:
-            rows = self.model.pretraining(self.inputs)[-1].encode(self.encoder, rows, device)
-        return rows
+        return self.encoded(self.features.transform(cohort), device)
+
+    def encoded(self, rows: Rows, device: str) -> Rows:
+        """Through the frozen encoder, if there is one."""
+        if not self.encoder:
+            return rows
+        return self.model.pretraining(self.inputs)[-1].encode(self.encoder, rows, device)
 
     def risk(self, cohort: Cohort, device: str = "cpu") -> np.ndarray:
         """(rows,), higher for earlier events."""
