@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,7 +12,9 @@ import pandas as pd
 from rich.console import Console
 
 from raysurv.errors import UserError, nearest
+from raysurv.locations import Location, absolute, is_uri, shown, within
 from raysurv.results.gather import Results
+from raysurv.store.folder import Folder
 from raysurv.store.run_folder import RunFolder, claim, open_run_folder
 from raysurv.study.load import load_study, make_study
 from raysurv.study.schema import Study
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from raysurv.predict.model import SavedModel
     from raysurv.predict.request import Prediction
 
-Location = str | PathLike[str]
 Data: TypeAlias = pd.DataFrame | Location
 
 _FRAMES = ".inputs"  # under the run folder
@@ -47,30 +46,30 @@ def run_study(
     from raysurv.progress import Progress
     from raysurv.summary import describe_cohort, describe_plan, print_results
 
-    out, console = Path(out).resolve(), _console(quiet)
-    frames = out / _FRAMES
-    unneeded, claimed = set[Path](), False
-    before = set(frames.glob("*"))
+    out, console = absolute(out), _console(quiet)
+    frames, stored = within(out, _FRAMES), Folder.at(out) / _FRAMES
+    unneeded, claimed = set[str](), False
+    before = set(stored.names())
     try:
         if isinstance(study, Mapping):
             loaded = make_study(with_files(study, frames), Path(), "The study")
         else:
-            loaded = load_study(Path(study))
+            loaded = load_study(study)
         plan = make_plan(loaded)
         console.print(
             "\n".join([*describe_cohort(plan.reading, loaded.cohort.time_unit), *describe_plan(plan)])
         )
         hashes, explanation = plan.input_hashes(), run.explanation_of(plan)
         with claim(out, loaded, hashes, overwrite=overwrite) as folder:
-            unneeded, claimed = before - set(map(Path, hashes)), True
+            unneeded, claimed = {name for name in before if within(frames, name) not in hashes}, True
             with Progress(console) as progress:
                 run.run_study(plan, folder, progress, address, explanation=explanation, report=report)
             print_results(console, plan, folder)
     finally:
-        for path in unneeded if claimed else set(frames.glob("*")) - before:
-            path.unlink()
-        with suppress(OSError):
-            frames.rmdir()  # only if it is empty
+        for name in unneeded if claimed else set(stored.names()) - before:
+            stored.remove(name)
+        if not stored.names():
+            Folder.at(out).remove(_FRAMES)
     return open_run(out)
 
 
@@ -78,9 +77,13 @@ def _console(quiet: bool) -> Console:
     return Console(markup=False, highlight=False, emoji=False, quiet=quiet)
 
 
+def _typed(location: Location) -> Path | str:
+    return str(location) if is_uri(location) else Path(location)
+
+
 def open_run(path: Location) -> "Run":
     """A run folder as it is now, finished or not."""
-    return Run(Path(path), open_run_folder(Path(path)))
+    return Run(_typed(path), open_run_folder(path))
 
 
 def load_model(path: Location, arm: str | None = None) -> "Predictor":
@@ -90,11 +93,11 @@ def load_model(path: Location, arm: str | None = None) -> "Predictor":
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    path: Path
+    path: Path | str  # a URI is text
     _folder: RunFolder
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}{'' if self.finished else ', unfinished'})"
+        return f"Run({shown(self.path)!r}{'' if self.finished else ', unfinished'})"
 
     @cached_property
     def _results(self) -> Results:
@@ -158,12 +161,12 @@ class Run:
 
         return load_explanation(self.path, arm, method, background, split)
 
-    def report(self) -> Path:
+    def report(self) -> Path | str:
         """Writes the report again, and returns where it is."""
         from raysurv.report.build import build_report
 
         build_report(self._folder)
-        return self.path / "report.html"
+        return _typed(within(self.path, "report.html"))
 
 
 @dataclass(frozen=True, repr=False)

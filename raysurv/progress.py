@@ -57,9 +57,16 @@ class Progress:
         self.done, self.left = self.done + work, self.left - work
         self._show(log=monotonic() - self.logged > _LOG_EVERY)
 
+    @property
+    def share(self) -> float:
+        return self.done / (self.done + self._left) if self.done else 0
+
+    @property
+    def _left(self) -> float:
+        return max(self.left, 0.01 * self.done)  # it is an estimate, and may run out
+
     def _show(self, *, log: bool) -> None:
-        left = max(self.left, 0.01 * self.done)  # it is an estimate, and may run out
-        share = self.done / (self.done + left) if self.done else 0
+        left, share = self._left, self.share
         pace = (monotonic() - self.began + _SETTLING) / (self.done + 2 * _SETTLING)
         seconds = round(left * pace) if self.done and self.estimated else None
         text = "" if seconds is None else f"about {timedelta(seconds=seconds)} left"

@@ -27,8 +27,8 @@ from raysurv.search.selection import Asking, Search
 from raysurv.search.trials import Trial
 from raysurv.splits.folds import ALL_ROWS, TrainingSet
 from raysurv.store.run_folder import FORMAT_VERSION, RunFolder
-from raysurv.store.tensorboard import Board
 from raysurv.summary import describe_cohort
+from raysurv.watch.watcher import Watcher, show_results
 
 if TYPE_CHECKING:
     from raysurv.explain.run import Explanation
@@ -60,9 +60,10 @@ def run_study(
             _describe(plan, run)
             progress.begin("Starting Ray", 0)
             ray.enter_context(cluster.connected(address))
-            job = _Job(plan, run, progress, cluster.place(plan.study.resources))
-            job.search()
-            job.refit(refits_of(plan, selections_of(plan, run)))
+            with Watcher(plan.arms, run) as watcher:
+                job = _Job(plan, run, progress, cluster.place(plan.study.resources), watcher)
+                job.search()
+                job.refit(refits_of(plan, selections_of(plan, run)))
         if not run.record["finished"] or run.record.get("evaluated") != plan.study.evaluate.model_dump():
             progress.begin("Scoring", 0)
             _evaluate(plan, run)
@@ -78,13 +79,14 @@ def run_study(
 
 
 class _Job:
-    def __init__(self, plan: Plan, run: RunFolder, progress: Progress, placement: cluster.Placement) -> None:
+    def __init__(
+        self, plan: Plan, run: RunFolder, progress: Progress, placement: cluster.Placement, watcher: Watcher
+    ) -> None:
         self.plan, self.progress, self.placement = plan, progress, placement
         self.cache, self.models, self.folder = Cache(run.folder / "cache"), run.folder / "models", run.folder
         self.workspace = cluster.Shared(Workspace(plan.cohort, self.cache, plan.study.seed, placement.device))
         self.packer = Packer(plan.cohort, placement.capacity)
-        varied = (name for arm in plan.arms for name in arm.space | arm.pretrain_space)
-        self.board = Board(run.folder / "tensorboard", varied)
+        self.watcher = watcher
         self.pairs = [(arm, training) for arm in plan.arms for training in plan.splits.training]
         run.update(devices=sorted({*run.record["devices"], placement.device}))
 
@@ -111,9 +113,13 @@ class _Job:
             skipped=lambda fits: progress.skip(packer.work(fits)),
         )
         if not dispatcher.finished:
-            run_packs(
-                dispatcher, self.workspace, self.placement, lambda fits: progress.advance(packer.work(fits))
-            )
+
+            def done(fits: list[Fit]) -> None:
+                progress.advance(packer.work(fits))
+                self.watcher.pack(fits)
+                self.watcher.status("search", progress.share, self.placement.workers)
+
+            run_packs(dispatcher, self.workspace, self.placement, done)
 
     def _search(self, arm: Arm, training: TrainingSet, results: dict[str, Result]) -> Asking[None]:
         curves: dict[int, Curve] = {}
@@ -121,16 +127,7 @@ class _Job:
         def show(trial: Trial, curve: Curve) -> None:
             if trial.stage == "survival" or trial.config:  # an unsearched stage's trial is not kept
                 curves[id(trial)] = curve
-            own = {k: v for k, v in trial.config.items() if trial.stage == "pretrain" or k in arm.space}
-            self.board.trial(
-                arm.name,
-                trial.stage,
-                trial.trial,
-                own,
-                training.split,
-                curve,
-                trial.validation_c if trial.stage == "survival" else trial.validation_score,
-            )
+            self.watcher.trial(arm, training.split, trial, curve)
 
         study = self.plan.study
         search = Search(arm, training, study.search, study.seed, results, self.cache.release, show)
@@ -162,7 +159,7 @@ class _Job:
                 self.progress.advance(self.packer.work([fit]) + _TRAIN_START / stages)
                 if outcome := self.cache.load(fit):
                     for arm in pending.pop(fit):
-                        self.board.refit(arm, len(fit.recipe.stages), fit.fold.split, outcome.curve)
+                        self.watcher.refit(arm, fit, outcome.curve)
 
         self.progress.begin("Refitting", _TRAIN_START + self.packer.work(pending))
         run_refits(refits, self.workspace, self.models, self.placement, self.packer, watch)
@@ -200,6 +197,7 @@ def _evaluate(plan: Plan, run: RunFolder) -> None:
         tables | external_tables(plan.study, plan.reading.external, run, tables["choices"])
     ).items():
         run.write_table(name, table)
+    show_results(run)
     run.update(
         finished=True,
         format_version=FORMAT_VERSION,

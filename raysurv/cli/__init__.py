@@ -7,6 +7,7 @@ from tempfile import gettempdir
 
 import typer
 
+from raysurv.cli import board, jobs
 from raysurv.cli.runs import compare, explain, predict, report
 from raysurv.cli.studies import check, example, init, models, run
 from raysurv.errors import UserError
@@ -18,7 +19,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (example, init, check, run, explain, report, predict, compare, models):
+for command in (
+    example,
+    init,
+    check,
+    run,
+    explain,
+    report,
+    predict,
+    compare,
+    models,
+    *board.COMMANDS,
+    *jobs.COMMANDS,
+):
     app.command()(command)
 
 

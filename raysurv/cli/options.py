@@ -1,17 +1,17 @@
 """What the commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
 from raysurv.errors import UserError
+from raysurv.locations import shown, within
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-StudyFile = Annotated[Path, typer.Argument(help="The study file.")]
-RunPath = Annotated[Path, typer.Argument(help="The run folder.")]
+StudyFile = Annotated[str, typer.Argument(help="The study file: a path or a URI.")]
+RunPath = Annotated[str, typer.Argument(help="The run folder: a path or a URI.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as search.trials=16."),
@@ -26,3 +26,9 @@ def layers_of(omics: list[str] | None) -> dict[str, str]:
             "--omics: write NAME=FILE, such as mrna=expression.tsv, with a new name for each layer."
         )
     return layers
+
+
+def point_to(run: str, **parts: str) -> None:
+    """Prints where each of a run's `parts` is, under its key."""
+    for heading, name in parts.items():
+        console.print(f"{heading}: {shown(within(run, name))}")

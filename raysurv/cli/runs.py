@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from raysurv.cli.options import Address, Overrides, RunPath, console, layers_of
+from raysurv.cli.options import Address, Overrides, RunPath, console, layers_of, point_to
 from raysurv.errors import UserError
 
 
@@ -39,7 +39,7 @@ def explain(
     options = {"methods": method, "models": model, "backgrounds": background}
     chosen = [f"explain.{key}={json.dumps(values)}" for key, values in options.items() if values]
     explain_run(run, [*chosen, *(overrides or ())], address, console)
-    console.print(f"Tables: {run / 'tables'}\nReport: {run / 'report.html'}")
+    point_to(run, Tables="tables", Report="report.html")
 
 
 def report(run: RunPath) -> None:
@@ -49,7 +49,7 @@ def report(run: RunPath) -> None:
 
     for gap in build_report(open_run_folder(run)).gaps:
         console.print(f"Note: {gap}")
-    console.print(f"Report: {run / 'report.html'}")
+    point_to(run, Report="report.html")
 
 
 def predict(
@@ -132,7 +132,7 @@ def predict(
 
 
 def compare(
-    runs: Annotated[list[Path], typer.Argument(help="Run folders, one for each cohort.")],
+    runs: Annotated[list[str], typer.Argument(help="Run folders, one for each cohort.")],
     metric: Annotated[str, typer.Option(help="A metric of the scores table.")] = "c_index",
     statistics: Annotated[
         str | None, typer.Option(metavar="FILE", help="A table of run names and numbers to correlate with.")

@@ -2,12 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raysurv.cli.options import Address, Overrides, StudyFile, console, layers_of
+from raysurv.cli.options import Address, Overrides, StudyFile, console, layers_of, point_to
 from raysurv.errors import UserError
+from raysurv.locations import shown
 
 if TYPE_CHECKING:
     from raysurv.plan import Plan, Reading
@@ -67,7 +69,7 @@ def check(study: StudyFile, overrides: Overrides = None) -> None:
         console.print("Plan: nothing yet. Add covariates, or an omics layer and a model.")
 
 
-def _read(path: Path, overrides: list[str] | None) -> "tuple[Study, Reading]":
+def _read(path: str, overrides: list[str] | None) -> "tuple[Study, Reading]":
     from raysurv.study.load import load_study
 
     study = load_study(path, overrides or ())
@@ -91,7 +93,7 @@ def _plan(study: "Study", reading: "Reading") -> "Plan":
 
 def run(
     study: StudyFile,
-    out: Annotated[Path, typer.Option(help="The run folder.")],
+    out: Annotated[str, typer.Option(help="The run folder: a path or a URI.")],
     overrides: Overrides = None,
     address: Address = None,
     overwrite: Annotated[
@@ -109,11 +111,11 @@ def run(
 
     explanation = explanation_of(plan)
     with claim(out, plan.study, plan.input_hashes(), overwrite=overwrite) as folder:
-        console.print(f"Curves: tensorboard --logdir {out / 'tensorboard'}")
+        console.print(f"Curves: raysurv board {quote(shown(out))}")
         with Progress(console) as progress:
             run_study(plan, folder, progress, address, explanation=explanation, report=report)
         print_results(console, plan, folder)
-    console.print(f"Tables: {out / 'tables'}" + f"\nReport: {out / 'report.html'}" * report)
+    point_to(out, Tables="tables", **{"Report": "report.html"} if report else {})
 
 
 def models(names: Annotated[list[str] | None, typer.Argument(help="Models to show in full.")] = None) -> None:

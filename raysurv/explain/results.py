@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pyarrow import fs
 
 from raysurv.errors import UserError, some
 from raysurv.explain.tasks import SHAP, Task
+from raysurv.locations import Location
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.arrays import Arrays
@@ -54,7 +53,7 @@ def unit_values(result: Arrays) -> np.ndarray:
 
 
 def load_explanation(
-    run: str | Path,
+    run: Location,
     model: str,
     method: str = "kernel_shap",
     background: str = "training",
@@ -66,7 +65,7 @@ def load_explanation(
     """
     import shap
 
-    folder = Folder(fs.LocalFileSystem(), Path(run).resolve().as_posix())
+    folder = Folder.at(run)
     results = read_result(folder, Task(method, model, background=background))
     if model == BEST:
         choices = RunFolder(folder).table("choices").query("model == @BEST and split >= 0")

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from raysurv.explain.planning import Work, arms_named, plan_work
 from raysurv.explain.summary import describe_explanation
 from raysurv.explain.tables import Tables
 from raysurv.explain.tasks import Inputs, Task, Worker
+from raysurv.locations import Location, within
 from raysurv.plan import Plan, make_plan
 from raysurv.progress import Progress
 from raysurv.report.build import build_report
@@ -91,10 +91,10 @@ class Explanation:
         run.update(explained=self.spec.model_dump(), reported=False)
 
 
-def explain_run(path: Path, overrides: Sequence[str], address: str | None, console: Console) -> None:
+def explain_run(path: Location, overrides: Sequence[str], address: str | None, console: Console) -> None:
     """`raysurv explain`. overrides: each "a.b=VALUE", on the run's own study."""
     open_run_folder(path)
-    plan = make_plan(load_study(path / "study.yaml", overrides))
+    plan = make_plan(load_study(within(path, "study.yaml"), overrides))
     explanation = Explanation(plan, plan.study.explain or ExplainSpec())
     with reopen(path, plan.study, plan.input_hashes()) as run:
         with Progress(console) as progress:

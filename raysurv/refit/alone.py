@@ -5,7 +5,6 @@ from math import nan
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from pyarrow import fs
 
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
@@ -31,7 +30,7 @@ def fit_alone(arm: Arm, cohort: Cohort, study: Study, inner: int) -> tuple[Fitte
     everyone = np.arange(len(cohort))
     whole = Fold(ALL_ROWS, everyone, None, seed_for(study.seed, ALL_ROWS))
     with TemporaryDirectory(prefix="raysurv-") as path:
-        folder, packer = Folder(fs.LocalFileSystem(), path), Packer(cohort)
+        folder, packer = Folder.at(path), Packer(cohort)
         runner = Runner(Workspace(cohort, Cache(folder / "cache"), study.seed, "cpu"))
         chosen = Selection(arm.typical, list(arm.recipe(arm.typical).stops), nan, [])
         if inner:

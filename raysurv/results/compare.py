@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from os.path import commonpath
-from pathlib import Path
+from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
 
 from raysurv.errors import UserError, nearest, some
+from raysurv.locations import Location, shown
 from raysurv.results.gather import BEST, CLINICAL_COX, Results
 from raysurv.stats.intervals import Estimate, holm, over_splits, wilcoxon_p
+from raysurv.store.folder import Folder
 from raysurv.store.run_folder import open_run_folder
 from raysurv.tables.records import Records
 from raysurv.tables.source import Source
@@ -37,10 +39,10 @@ class Comparison:
 
 
 def compare_runs(
-    paths: Sequence[Path | str], metric: str = "c_index", statistics: str | None = None
+    paths: Sequence[Location], metric: str = "c_index", statistics: str | None = None
 ) -> Comparison:
     """statistics: a file whose first column names the runs, and whose others are numbers to correlate with."""
-    runs = _open([Path(path) for path in paths])
+    runs = _open(paths)
     parts = {name: results.metric(metric)[["mean", "lower", "upper"]] for name, results in runs.items()}
     for name in (name for name, part in parts.items() if part.empty):
         raise UserError(
@@ -75,9 +77,9 @@ def compare_runs(
     return Comparison({name: table for name, table in tables.items() if len(table)}, notes)
 
 
-def _open(paths: list[Path]) -> dict[str, Results]:
+def _open(paths: Sequence[Location]) -> dict[str, Results]:
     """By the shortest ends of their paths that tell them apart."""
-    whole = [path.resolve() for path in paths]
+    whole = [PurePosixPath("/", Folder.at(path).path) for path in paths]
     if len(set(whole)) < len(whole):
         raise UserError("A run is given twice. Name each once.")
     names = [path.name for path in whole]
@@ -87,10 +89,10 @@ def _open(paths: list[Path]) -> dict[str, Results]:
     for name, path in zip(names, paths, strict=True):
         folder = open_run_folder(path)
         if not folder.record["finished"]:
-            raise UserError(f"{path} has not finished. The same `raysurv run` resumes it.")
+            raise UserError(f"{shown(path)} has not finished. The same `raysurv run` resumes it.")
         runs[name] = Results.of(folder)
         if not runs[name].has("summary"):
-            raise UserError(f"{path}: {' '.join(runs[name].gaps)}")
+            raise UserError(f"{shown(path)}: {' '.join(runs[name].gaps)}")
     return runs
 
 

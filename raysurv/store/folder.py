@@ -1,21 +1,43 @@
 """A folder on a `pyarrow.fs` file system, in which a file is either whole or absent."""
 
 import json
+import os
 import posixpath
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
+import pyarrow as pa
 from pyarrow import fs
 
+from raysurv.errors import UserError
+from raysurv.locations import Location, absolute, is_uri, shown
 from raysurv.store import arrays
+
+_OBJECT_STORES = ("s3", "gcs", "abfs")  # they have no folders, and an object appears whole or not at all
 
 
 @dataclass(frozen=True)
 class Folder:
     filesystem: fs.FileSystem
     path: str
+
+    @classmethod
+    def at(cls, location: Location) -> Self:
+        if not is_uri(location):
+            return cls(fs.LocalFileSystem(), absolute(location))
+        try:
+            filesystem, path = fs.FileSystem.from_uri(str(location))
+        except (OSError, ImportError, ValueError, pa.ArrowException) as error:
+            raise UserError(
+                shown(f"{location}: it cannot be reached ({error}). Check the address.")
+            ) from None
+        return cls(filesystem, path.rstrip("/") or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return self.filesystem.type_name == "local"
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.filesystem, self._at(name))
@@ -29,14 +51,31 @@ class Folder:
         return sorted(info.base_name for info in found if not info.base_name.startswith("."))
 
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_stream(self._at(name)) as stream:
+        with self.filesystem.open_input_stream(self._at(name), compression=None) as stream:
             return stream.read()
 
     def write(self, name: str, data: bytes) -> None:
-        partial = posixpath.join(self._parent(name), f".{uuid4().hex}")
-        with self.filesystem.open_output_stream(partial) as stream:
+        target = self._at(name)
+        partial = posixpath.join(posixpath.dirname(target), f".{uuid4().hex}")
+        try:
+            if self.filesystem.type_name in _OBJECT_STORES:
+                self._put(target, data)
+            else:
+                self._parent(name)
+                self._put(partial, data)
+                self.filesystem.move(partial, target)
+        except OSError as error:
+            with suppress(OSError):
+                self.filesystem.delete_file(partial)
+            cause = os.strerror(error.errno) if error.errno else error
+            raise UserError(
+                f"{target}: it cannot be written ({cause}). Make room or allow writing there, and give the same "
+                "command again: finished work is kept."
+            ) from None
+
+    def _put(self, path: str, data: bytes) -> None:
+        with self.filesystem.open_output_stream(path, compression=None) as stream:
             stream.write(data)
-        self.filesystem.move(partial, self._at(name))
 
     def append(self, name: str, data: bytes) -> None:
         self._parent(name)

@@ -1,21 +1,20 @@
 """The run folder: which study it belongs to, and whether that study has finished."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
-from filelock import FileLock, Timeout
-from pyarrow import fs
 
 from raysurv import __version__
 from raysurv.errors import UserError, some
+from raysurv.locations import Location, shown
 from raysurv.store.folder import Folder
+from raysurv.store.lock import locked
 from raysurv.study.schema import Study
 
 FORMAT_VERSION = 2
@@ -62,10 +61,14 @@ class RunFolder:
         self.folder.write(f"tables/{name}.parquet", table.to_parquet(index=False))
 
 
-def open_run_folder(path: Path) -> RunFolder:
+def open_run_folder(location: Location) -> RunFolder:
     """For reading. The run may be unfinished, or still going."""
-    run = RunFolder(Folder(fs.LocalFileSystem(), path.resolve().as_posix()))
-    if not (path.is_dir() and _is_run(run) and run.folder.exists("study.yaml")):
+    run, path = RunFolder(Folder.at(location)), shown(location)
+    try:
+        found = _is_run(run) and run.folder.exists("study.yaml")
+    except OSError as error:
+        raise UserError(f"{path}: it cannot be read ({error}). Check the address and your access.") from None
+    if not found:
         raise UserError(
             f"{path} is not a run: it needs run.json and study.yaml. Give the --out of a `raysurv run`."
         )
@@ -75,21 +78,20 @@ def open_run_folder(path: Path) -> RunFolder:
 
 
 @contextmanager
-def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool) -> Iterator[RunFolder]:
+def claim(
+    location: Location, study: Study, hashes: Mapping[str, str], *, overwrite: bool
+) -> Iterator[RunFolder]:
     """The folder for this study and these inputs, new or to be resumed, locked against a second run."""
-    run = RunFolder(Folder(fs.LocalFileSystem(), out.resolve().as_posix()))
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        if (names := run.folder.names()) and not _is_run(run):
-            raise UserError(f"{out} holds other files ({some(names)}). Give --out a new or empty folder.")
-        lock = FileLock(out / ".lock", blocking=False).acquire()
-    except Timeout:
-        raise UserError(
-            f"{out} is in use by another run. Wait for it to end, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise UserError(f"{out}: cannot write a run here ({error.strerror}). Choose another --out.") from None
-    with lock:
+    run, out = RunFolder(Folder.at(location)), shown(location)
+    with ExitStack() as lock:
+        try:
+            if (names := run.folder.names()) and not _is_run(run):
+                raise UserError(f"{out} holds other files ({some(names)}). Give --out a new or empty folder.")
+            lock.enter_context(locked(run.folder, out))
+        except OSError as error:
+            raise UserError(
+                f"{out}: cannot write a run here ({error.strerror or error}). Choose another --out."
+            ) from None
         identity = _identity(study)
         change = _change(run.record, identity, hashes) if _is_run(run) else None
         if change and not overwrite and _holds_results(run):
@@ -118,16 +120,16 @@ def claim(out: Path, study: Study, hashes: Mapping[str, str], *, overwrite: bool
 
 
 @contextmanager
-def reopen(out: Path, study: Study, hashes: Mapping[str, str]) -> Iterator[RunFolder]:
+def reopen(location: Location, study: Study, hashes: Mapping[str, str]) -> Iterator[RunFolder]:
     """A finished run whose study and input files are still these, locked against a second command."""
-    run = open_run_folder(out)
+    run, out = open_run_folder(location), shown(location)
     if not run.record["finished"]:
         raise UserError(f"{out} holds no finished run. Finish it with `raysurv run` first.")
     if change := _change(run.record, _identity(study), hashes):
         raise UserError(
             f"{out} was trained on another study or other files: {change}. Restore them, or run it again."
         )
-    with claim(out, study, hashes, overwrite=False):
+    with claim(location, study, hashes, overwrite=False):
         yield run
 
 
@@ -140,7 +142,7 @@ def _identity(study: Study) -> dict[str, Any]:
 
 def _is_run(run: RunFolder) -> bool:
     try:
-        return {"format_version", "input_hashes"} <= set(run.record)
+        return run.folder.exists("run.json") and {"format_version", "input_hashes"} <= set(run.record)
     except (FileNotFoundError, ValueError, TypeError):
         return False
 

@@ -11,6 +11,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from raysurv.errors import UserError, nearest
+from raysurv.locations import Location, absolute, is_uri, parent, shown, within
+from raysurv.store.folder import Folder
 from raysurv.study.schema import CohortSpec, Section, Study
 
 
@@ -36,20 +38,28 @@ class _Loader(yaml.SafeLoader):
         return super().construct_object(node, deep)
 
 
-def load_study(path: Path, overrides: Sequence[str] = ()) -> Study:
+def load_study(path: Location, overrides: Sequence[str] = ()) -> Study:
     """overrides: each "a.b=VALUE". In the study that is returned, `cohort.root` is absolute."""
+    name = shown(path)
     try:
-        written = _parse(path.read_bytes(), str(path))
+        written = _parse(_content(path), name)
     except OSError as error:
         raise UserError(
-            f"{path}: cannot read the study ({error.strerror}). Give a YAML file's path."
+            f"{name}: cannot read the study ({error.strerror or error}). Give a YAML file's path."
         ) from None
     if not isinstance(written, dict):
-        raise UserError(f"{path}: a study needs the keys cohort and models. `raysurv example` writes one.")
-    return make_study(written, path.parent, str(path), overrides)
+        raise UserError(f"{name}: a study needs the keys cohort and models. `raysurv example` writes one.")
+    return make_study(written, parent(path), name, overrides)
 
 
-def make_study(written: dict, folder: Path, source: str, overrides: Sequence[str] = ()) -> Study:
+def _content(path: Location) -> bytes:
+    if not is_uri(path):
+        return Path(path).read_bytes()
+    file = Folder.at(path)
+    return Folder(file.filesystem, "").read(file.path)
+
+
+def make_study(written: dict, folder: Location, source: str, overrides: Sequence[str] = ()) -> Study:
     """folder: where relative paths start. source: what messages call the study."""
     for override in overrides:
         _set(written, override)
@@ -58,10 +68,10 @@ def make_study(written: dict, folder: Path, source: str, overrides: Sequence[str
     except ValidationError as error:
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         raise UserError(f"{source}: {_explain(first)}") from None
-    if str(folder.resolve()) not in sys.path and any({":", "."} & {*m.model} for m in study.models):
-        sys.path.append(str(folder.resolve()))  # for the user's own models
-    root = study.cohort.root
-    root = root if "://" in root else str((folder / Path(root).expanduser()).resolve())
+    folder, root = absolute(folder), study.cohort.root
+    if not is_uri(folder) and folder not in sys.path and any({":", "."} & {*m.model} for m in study.models):
+        sys.path.append(folder)  # for the user's own models
+    root = absolute(root if Path(root).is_absolute() else within(folder, root))
     return study.model_copy(update={"cohort": study.cohort.model_copy(update={"root": root})})
 
 

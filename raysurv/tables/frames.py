@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from hashlib import sha256
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from raysurv.errors import UserError, some
+from raysurv.locations import Location, within
+from raysurv.store.folder import Folder
 
 
-def with_files(written: Any, folder: Path, name: str = "table") -> Any:
+def with_files(written: Any, folder: Location, name: str = "table") -> Any:
     """`written`, with the path of a file in `folder` in place of each DataFrame, at any depth."""
     if isinstance(written, pd.DataFrame):
         data = _parquet(written, name)
-        path = folder / f"{''.join(filter(str.isalnum, name))}-{sha256(data).hexdigest()[:12]}.parquet"
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-        return str(path)
+        file = f"{''.join(filter(str.isalnum, name))}-{sha256(data).hexdigest()[:12]}.parquet"
+        Folder.at(folder).write(file, data)
+        return within(folder, file)
     if isinstance(written, Mapping):
         return {
             key: with_files(value, folder, name if key == "file" else str(key))

@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
-from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from raysurv.errors import UserError
+from raysurv.locations import is_uri, shown, within
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,10 @@ class Source:
             found.groups() if (found := re.fullmatch(r"(?i)(.*\.xls[xm])#(.+)", name)) else (name, "")
         )
         try:
-            if "://" in file or "://" in root:
-                location = file if "://" in file else f"{root.rstrip('/')}/{quote(file)}"
+            if is_uri(location := within(root, file)):
                 filesystem, path = fs.FileSystem.from_uri(location)
             else:
-                location = path = Path(root, Path(file).expanduser()).absolute().as_posix()
+                location = path = Path(location).absolute().as_posix()
                 filesystem = fs.LocalFileSystem()
             info = filesystem.get_file_info(path)
         except (OSError, ImportError, ValueError, pa.ArrowException) as error:
@@ -42,7 +41,7 @@ class Source:
             ) from None
         if not info.is_file:
             raise UserError(
-                f"{name}: there is no file at {location}. Paths start from cohort.root, which is the study "
+                f"{name}: there is no file at {shown(location)}. Paths start from cohort.root, which is the study "
                 "file's folder unless set."
             )
         return cls(name, filesystem, path, info.size, sheet)

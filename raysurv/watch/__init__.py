@@ -1,0 +1,1 @@
+"""What a run shows while it is going: TensorBoard logs and Ray metrics."""
