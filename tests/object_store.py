@@ -56,10 +56,7 @@ def s3_bucket(folder: Path) -> Iterator[str]:
             patch.delenv(name)
         for name, value in environment.items():
             patch.setenv(name, value)
-        one_volume = os.environ | {
-            "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"
-        }  # a new master waits before a second
-        with subprocess.Popen(command, cwd=folder, env=one_volume, stdout=output, stderr=output) as server:
+        with subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as server:
             try:
                 _make_bucket(server, log)
                 yield "s3://bucket"
