@@ -1,0 +1,42 @@
+"""Held-out patients' embeddings, for TensorBoard's PROJECTOR tab."""
+
+from csv import QUOTE_NONE
+
+from google.protobuf.text_format import MessageToString
+from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
+
+from raysurv.splits.folds import label
+from raysurv.store.run_folder import RunFolder
+from raysurv.watch.events import FIXED_FILE, encode
+from raysurv.watch.tensorboard import STUDY
+
+MOST_EMBEDDINGS = 50
+_KEYS = ["model", "split", "sample_id"]
+_LABELS = ["sample_id", "subgroup", "risk_group", "risk", "time", "event"]
+_PLANES = {"": ["pc1", "pc2"], " before fine-tuning": ["pc1_before", "pc2_before"]}
+
+
+def write_embeddings(run: RunFolder) -> None:
+    """One for each network and split, since each has axes of its own. Earlier splits come first."""
+    if "embeddings" not in run.table_names():
+        return
+    patients = run.table("embeddings").merge(run.table("predictions"), on=_KEYS)
+    patients = patients.merge(run.table("outcomes"), on="sample_id").astype({"event": int})
+    patients["sample_id"] = patients.sample_id.str.replace(r"[\t\r\n]", " ", regex=True)
+    folder, config = run.folder / "tensorboard" / STUDY / "embeddings", ProjectorConfig()
+    for (split, arm), rows in patients.groupby(["split", "model"]):
+        for suffix, axes in _PLANES.items():
+            if rows[axes].notna().all(axis=None) and (number := len(config.embeddings)) < MOST_EMBEDDINGS:
+                files = {"tensor_path": f"{number}-points.tsv", "metadata_path": f"{number}-patients.tsv"}
+                for name, columns in zip(files.values(), (axes, _LABELS), strict=True):
+                    text = rows[columns].to_csv(
+                        sep="\t",
+                        header=columns is _LABELS,
+                        index=False,
+                        quoting=QUOTE_NONE,
+                        lineterminator="\n",
+                    )
+                    folder.write(name, text.encode())
+                config.embeddings.add(tensor_name=f"{arm} {label(split)}{suffix}", **files)
+    folder.write("projector_config.pbtxt", MessageToString(config).encode())
+    folder.write(FIXED_FILE, encode([]))  # a TensorBoard that is open looks for embeddings when a run appears
