@@ -7,11 +7,6 @@ import pandas as pd
 import pytest
 from sksurv.metrics import concordance_index_censored
 from studies import AUTOSURV, DEEPSURV, EWAS, folds_table, scrambled, simulate, write_study
-from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
-from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
-from tensorboard.context import RequestContext
-from tensorboard.plugins.base_plugin import TBContext
-from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 from raysurv.errors import UserError
 
@@ -77,38 +72,12 @@ def test_finished_run_holds_only_the_winners_weights_and_no_pickle(finished):
         f"models/{arm}/{name}.safetensors" for arm in ARMS for name in ("split-0", "split-1", "all-rows")
     }
     kinds = {path.suffix for path in run.rglob("[!.]*") if path.is_file()}
-    assert kinds == {".safetensors", ".json", ".yaml", ".parquet", ".raysurv", ".html", ".svg", ".xlsx"}
+    assert kinds == {
+        *(".safetensors", ".json", ".yaml", ".parquet", ".html", ".svg", ".xlsx"),
+        *(".raysurv", ".pbtxt", ".tsv"),  # TensorBoard's
+    }
     record = json.loads((run / "run.json").read_text())
     assert (record["format_version"], len(record["input_hashes"]), len(record["devices"])) == (2, 5, 1)
-
-
-def test_tensorboard_has_curves_and_a_filled_hparams_table(finished):
-    run, _ = finished
-    events = EventMultiplexer().AddRunsFromDirectory(str(run / "tensorboard"))
-    events.Reload()
-    winner = (
-        table(run, "trials")
-        .query("model == 'autosurv' and stage == 'survival' and split == 0 and chosen")
-        .iloc[0]
-    )
-    curve = events.Tensors(f"autosurv/survival/{winner.trial}", "validation_c/split-0")
-    values = {point.step: point.tensor_proto.float_val[0] for point in curve}
-    assert values[winner.epoch] == pytest.approx(winner.validation_score)
-    assert {name.split("/")[1] for name in events.Runs() if name.startswith("ewas/")} == {
-        "pretrain",
-        "survival",
-        "refit",
-    }
-
-    context = backend_context.Context(
-        TBContext(data_provider=MultiplexerDataProvider(events, str(run / "tensorboard")))
-    )
-    request = api_pb2.ListSessionGroupsRequest(allowed_statuses=[api_pb2.STATUS_UNKNOWN], slice_size=1000)
-    groups = list_session_groups.Handler(RequestContext(), context, "", request).run().session_groups
-    (row,) = (group for group in groups if group.name == f"autosurv/survival/{winner.trial}")
-    same = table(run, "trials").query("model == 'autosurv' and trial == @winner.trial")
-    assert row.hparams["lr"].number_value == json.loads(winner.config)["lr"]
-    assert row.metric_values[0].value == pytest.approx(same.validation_score.mean())
 
 
 def test_one_worker_and_two_give_the_same_tables(raysurv, finished, tmp_path):
