@@ -77,11 +77,6 @@ class Folder:
         with self.filesystem.open_output_stream(path, compression=None) as stream:
             stream.write(data)
 
-    def append(self, name: str, data: bytes) -> None:
-        self._parent(name)
-        with self.filesystem.open_append_stream(self._at(name)) as stream:
-            stream.write(data)
-
     def remove(self, name: str) -> None:
         """Removes a file or a whole folder, if it is there."""
         is_folder = self.filesystem.get_file_info(self._at(name)).type == fs.FileType.Directory
