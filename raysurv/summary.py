@@ -101,6 +101,11 @@ def print_results(console: Console, plan: Plan, run: RunFolder) -> None:
         *verdict.findings(results),
         *verdict.horizon_sentences(results),
     ]
+    if cut := run.record.get("cut_short"):
+        said.append(
+            f"The {cut['minutes']:g} minutes ended the search early, after as few as {cut['trials']} trials. "
+            "Raise resources.minutes to go on."
+        )
     console.print("\n".join(said))
     choices = results["choices"]
     for arm in plan.arms:

@@ -1,6 +1,6 @@
 """Whole run folders for the tests, made in this process. Only the scheduling differs from a run on Ray."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -8,39 +8,53 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
-from raysurv import cluster
 from raysurv.cli import app
-from raysurv.fitting.packs import CPU_CACHE
-from raysurv.fitting.runner import Runner
+from raysurv.cluster.pool import Lane
+from raysurv.explain.tasks import Worker
+from raysurv.fitting.cache import Cache
+from raysurv.fitting.packs import Packer
+from raysurv.fitting.runner import Runner, Workspace
 from raysurv.refit.refits import refit_together
 
 
-def _run_packs(dispatcher, shared, placement, advance):
-    runner = Runner(shared.get())
-    while pack := dispatcher.next_pack():
-        dispatcher.finish(runner.cache.results(runner.cache.record(pack, runner.run(pack))))
+def _runner(pool, seed):
+    return Runner(Workspace(pool.cohort, Cache(pool.folder / "cache"), seed, "cpu"))
+
+
+def _run_packs(rounds, pool, done):
+    runner = _runner(pool, rounds.study.seed)
+    while not rounds.finished:
+        pack = rounds.dispatcher.next_pack()
+        results = runner.cache.record(pack, runner.run(pack))
+        done(pack, 1)
+        rounds.dispatcher.finish(results)
+
+
+def _run_tasks(tasks, networks, inputs, pool, done):
+    worker = Worker(inputs)
+    for task in tasks:
+        worker.run(task)
 
 
 @contextmanager
 def without_ray(most_refits=None):
     """With `most_refits`, the run is interrupted after that many."""
 
-    def run_refits(refits, shared, models, placement, packer, watch):
-        runner = Runner(shared.get())
+    def run_refits(refits, pool, seed, watch):
+        runner = _runner(pool, seed)
         for refit in refits[:most_refits]:
-            refit_together([refit], runner, packer, models)
+            refit_together([refit], runner, Packer(pool.cohort), pool.folder / "models")
         if most_refits is not None:
             raise InterruptedError
 
-    stand_ins = {
-        "connected": lambda address: nullcontext(),
-        "place": lambda asked: cluster.Placement(1, "cpu", CPU_CACHE),
-        "Shared": lambda value: SimpleNamespace(get=lambda: value),
-    }
+    def pool(workers, networks):
+        return SimpleNamespace(cohort=workers.cohort, folder=workers.run, gpu=None, lane=lambda gpu: Lane())
+
     with (
         patch("raysurv.search.tune.run_packs", _run_packs),
         patch("raysurv.refit.train.run_refits", run_refits),
-        patch.multiple(cluster, **stand_ins),
+        patch("raysurv.explain.data.run_tasks", _run_tasks),
+        patch("raysurv.cluster.Workers.pool", pool),
     ):
         yield
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pyarrow import fs
 
-from raysurv.fitting.cache import Cache
+from raysurv.fitting.cache import Cache, Finished
 from raysurv.fitting.fit import Fit
 from raysurv.fitting.fitted import FittedModel
 from raysurv.fitting.packs import CPU_CACHE, Packer
@@ -20,11 +20,11 @@ class Inline:
         self.plan, self.folder = plan, Folder(fs.LocalFileSystem(), str(path))
         self.cache, self.packer = Cache(self.folder / "cache"), Packer(plan.cohort, capacity)
         self.runner = Runner(Workspace(plan.cohort, self.cache, plan.study.seed, device))
-        self.packing, self.packs = Packing(self.packer, 4, across_splits), []
+        self.across_splits, self.packs = across_splits, []
 
     def search(self, splits=None, workers=1, most_packs=None):
         """Selections by (arm, split). With several `workers`, the pack that started last finishes first."""
-        study, results, selections = self.plan.study, self.cache.all_results(), {}
+        study, results, selections = self.plan.study, Finished(self.cache), {}
 
         def one(arm, training):
             search = Search(
@@ -34,14 +34,16 @@ class Inline:
 
         wanted = [t for t in self.plan.splits.training if splits is None or t.split in splits]
         dispatcher = Dispatcher(
-            [one(arm, t) for arm in self.plan.arms for t in wanted], results, self.packing
+            [one(arm, t) for arm in self.plan.arms for t in wanted],
+            results,
+            Packing(self.packer, 4, self.across_splits),
         )
         running = []
         while not dispatcher.finished and len(self.packs) != most_packs:
             while len(running) < workers and (pack := dispatcher.next_pack()):
                 running.append(pack)
             self.packs.append(pack := running.pop())
-            dispatcher.finish(self.cache.results(self.cache.record(pack, self.runner.run(pack))))
+            dispatcher.finish(self.cache.record(pack, self.runner.run(pack)))
         return selections
 
     def refit(self, name, split, selection):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -19,19 +20,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    example,
-    init,
-    check,
-    run,
-    explain,
-    report,
-    predict,
-    compare,
-    models,
-    *board.COMMANDS,
-    *jobs.COMMANDS,
-):
+_COMMANDS: list[Callable[..., None]] = [example, init, check, run, explain, report, predict, compare, models]
+for command in (*_COMMANDS, *board.COMMANDS, *jobs.COMMANDS):
     app.command()(command)
 
 

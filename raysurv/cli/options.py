@@ -1,5 +1,8 @@
 """What the commands share."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -32,3 +35,12 @@ def point_to(run: str, **parts: str) -> None:
     """Prints where each of a run's `parts` is, under its key."""
     for heading, name in parts.items():
         console.print(f"{heading}: {shown(within(run, name))}")
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept, and the same command goes on from there.", file=sys.stderr)
+        raise

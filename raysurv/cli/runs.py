@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from raysurv.cli.options import Address, Overrides, RunPath, console, layers_of, point_to
+from raysurv.cli.options import Address, Overrides, RunPath, console, layers_of, point_to, resumable
 from raysurv.errors import UserError
 
 
@@ -38,7 +38,8 @@ def explain(
 
     options = {"methods": method, "models": model, "backgrounds": background}
     chosen = [f"explain.{key}={json.dumps(values)}" for key, values in options.items() if values]
-    explain_run(run, [*chosen, *(overrides or ())], address, console)
+    with resumable():
+        explain_run(run, [*chosen, *(overrides or ())], address, console)
     point_to(run, Tables="tables", Report="report.html")
 
 

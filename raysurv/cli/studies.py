@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raysurv.cli.options import Address, Overrides, StudyFile, console, layers_of, point_to
+from raysurv.cli.options import Address, Overrides, StudyFile, console, layers_of, point_to, resumable
 from raysurv.errors import UserError
 from raysurv.locations import shown
 
@@ -110,7 +110,7 @@ def run(
     from raysurv.summary import print_results
 
     explanation = explanation_of(plan)
-    with claim(out, plan.study, plan.input_hashes(), overwrite=overwrite) as folder:
+    with resumable(), claim(out, plan.study, plan.input_hashes(), overwrite=overwrite) as folder:
         console.print(f"Curves: raysurv board {quote(shown(out))}")
         with Progress(console) as progress:
             run_study(plan, folder, progress, address, explanation=explanation, report=report)

@@ -1,28 +1,40 @@
 """An explanation's tasks on Ray Data: one pipeline for the study, with an actor on each worker."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import ray.data
-from ray.exceptions import RayActorError
+from ray.exceptions import RayError, RayTaskError
 
-from raysurv.cluster import Placement, Shared
+from raysurv.cluster.pool import Lane, Pool
+from raysurv.cluster.shipping import Mark, Shared
+from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
 from raysurv.explain.tasks import Inputs, Task, Worker
+from raysurv.fitting.fit import too_large
 from raysurv.fitting.runner import prepare_process
+
+_MOST_FAILURES = 4  # in a row, with no task finished between them
+_START = 300  # seconds for the actors to start, after which the nodes are counted again
 
 
 class _Actor:
-    def __init__(self, shared: Shared[tuple[Inputs, Sequence[Task]]], device: str) -> None:
+    def __init__(
+        self, cohort: Shared[Cohort], rest: Shared[tuple[Inputs, Sequence[Task]]], mark: Mark, device: str
+    ) -> None:
         prepare_process()
-        inputs, self.tasks = shared.get()
-        self.worker = Worker(inputs, device)
+        inputs, self.tasks = rest.get()
+        whole = replace(cohort.get(), gene_sets=inputs.cohort.gene_sets)
+        self.worker, self.unchecked = Worker(replace(inputs, cohort=whole), device), [mark]
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list]:
         """Results go to the run folder; only a task's number, and any refusal, come back."""
         (number,) = batch["item"].tolist()
         try:
+            while self.unchecked:
+                self.unchecked.pop().require()
             self.worker.run(self.tasks[number])
         except UserError as error:
             return {"number": [number], "refusal": [str(error)]}
@@ -30,36 +42,52 @@ class _Actor:
 
 
 def run_tasks(
-    tasks: Sequence[Task], inputs: Inputs, placement: Placement, done: Callable[[Task], None]
+    tasks: Sequence[Task], networks: Collection[str], inputs: Inputs, pool: Pool, done: Callable[[Task], None]
 ) -> None:
-    """If a worker dies, the tasks that are left are tried twice more. Ray Data itself would retry for ever."""
+    """networks: the arms whose tasks go to GPUs, if there are any.
+
+    When a worker or its node dies, the tasks that are left start again. Ray Data itself would retry for ever.
+    """
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    context.target_min_block_size = 0
-    left = dict.fromkeys(tasks)
-    for retries in (2, 1, 0):
-        try:
-            for task in _finished(list(left), inputs, placement):
-                del left[task]
-                done(task)
-            return
-        except RayActorError:
-            if not retries:
-                raise
+    context.target_min_block_size, context.wait_for_min_actors_s = 0, _START
+    for lane in filter(None, (pool.gpu, pool.cpu)):
+        left = dict.fromkeys(task for task in tasks if pool.lane(task.subject in networks) == lane)
+        failures = 0
+        while before := len(left):
+            try:
+                for task in _finished(list(left), inputs, lane, pool):
+                    del left[task]
+                    done(task)
+            except RayError as error:
+                if isinstance(error, RayTaskError):
+                    raise
+                for task in [
+                    task for task in left if (inputs.run / "explain" / task.folder).exists(inputs.file(task))
+                ]:
+                    del left[task]
+                    done(task)
+                if (failures := 1 + failures * (len(left) == before)) == _MOST_FAILURES:
+                    raise too_large(
+                        "Workers keep dying while they explain, most often for lack of memory"
+                    ) from error
 
 
-def _finished(tasks: Sequence[Task], inputs: Inputs, placement: Placement) -> Iterator[Task]:
+def _finished(tasks: Sequence[Task], inputs: Inputs, lane: Lane, pool: Pool) -> Iterator[Task]:
+    now = min(pool.free(lane), len(tasks))
+    most = min(pool.asked.workers or len(tasks), len(tasks)) if pool.can_grow else now
+    rest = Shared(
+        (replace(inputs, cohort=replace(inputs.cohort, layers={})), tasks)
+    )  # the nodes have the layers
     numbers = ray.data.from_items(list(range(len(tasks))), override_num_blocks=len(tasks))
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
     finished = numbers.map_batches(
         _Actor,
         batch_size=1,
-        fn_constructor_args=(Shared((inputs, tasks)), placement.device),
-        compute=ray.data.ActorPoolStrategy(
-            size=min(placement.workers, len(tasks)), max_tasks_in_flight_per_actor=2
-        ),
-        num_cpus=1,
-        num_gpus=placement.resources.get("GPU", 0),
+        fn_constructor_args=(pool.cohort, rest, pool.mark, lane.device),
+        compute=ray.data.ActorPoolStrategy(min_size=now, max_size=most, max_tasks_in_flight_per_actor=2),
+        num_cpus=lane.resources["CPU"],
+        num_gpus=lane.gpu,
         max_restarts=0,
     )
     for row in finished.iter_rows():

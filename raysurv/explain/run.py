@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from raysurv import cluster
+from raysurv.cluster import Workers
 from raysurv.cohort.annotation import read_annotation
 from raysurv.cohort.read import CohortReader
 from raysurv.errors import UserError
@@ -68,7 +68,7 @@ class Explanation:
         )
         return Tables(worker, choices, genes).build()
 
-    def run(self, run: RunFolder, progress: Progress, address: str | None) -> None:
+    def run(self, run: RunFolder, progress: Progress, workers: Workers) -> None:
         say = progress.console.print
         worker, choices = self.worker(run.folder), run.table("choices")
         work = self.work(worker, choices)
@@ -83,9 +83,9 @@ class Explanation:
                 f"roughly {timedelta(seconds=round(seconds))} on one CPU core."
             )
             progress.begin("Explaining", seconds)
-            with cluster.connected(address):
-                placement = cluster.place(self.plan.study.resources)
-                run_tasks(todo, worker.inputs, placement, lambda task: progress.advance(work.seconds[task]))
+            networks = {arm.name for arm in self.plan.arms if arm.defaults.gpu}
+            pool = workers.pool(networks=any(task.subject in networks for task in todo))
+            run_tasks(todo, networks, worker.inputs, pool, lambda task: progress.advance(work.seconds[task]))
         progress.begin("Ranking features and gene sets", 0)
         _write(run, self.tables(worker, choices))
         run.update(explained=self.spec.model_dump(), reported=False)
@@ -98,7 +98,8 @@ def explain_run(path: Location, overrides: Sequence[str], address: str | None, c
     explanation = Explanation(plan, plan.study.explain or ExplainSpec())
     with reopen(path, plan.study, plan.input_hashes()) as run:
         with Progress(console) as progress:
-            explanation.run(run, progress, address)
+            with Workers(address, plan.study.resources, run.folder, plan.cohort, console.print) as workers:
+                explanation.run(run, progress, workers)
             build_report(run)
             run.update(reported=True)
         console.print("\n".join(describe_explanation(run)))
@@ -112,6 +113,13 @@ def _unfinished(inputs: Inputs, tasks: Iterable[Task]) -> list[Task]:
             if name.split(".")[2] != settings:
                 (root / folder).remove(name)
     return [task for task, file in files.items() if not (root / task.folder).exists(file)]
+
+
+def withdraw(run: RunFolder) -> None:
+    """Removes the tables of an explanation whose models have changed. Blocks that still hold are kept."""
+    for name in TABLES:
+        run.folder.remove(f"tables/{name}.parquet")
+    run.update(explained=None)
 
 
 def _write(run: RunFolder, tables: dict[str, pd.DataFrame]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from raysurv.errors import UserError
 from raysurv.features.step import FeaturePlan
 from raysurv.keys import digest
 from raysurv.models.base import Inputs, Model, Stage
@@ -59,6 +60,20 @@ class Fit:
     @property
     def parent(self) -> "Fit | None":
         return Fit(self.fold, self.recipe.first(-1)) if len(self.recipe.stages) > 1 else None
+
+    def kills_workers(self) -> UserError:
+        return too_large(f"Workers keep dying while they train {self.name}, most often for lack of memory")
+
+    @property
+    def name(self) -> str:
+        return getattr(self.stage, "name", type(self.stage).__name__)
+
+
+def too_large(what: str) -> UserError:
+    return UserError(
+        f"{what}. Lower resources.workers, use a machine with more memory, or give the model fewer features. "
+        "The same command resumes the run."
+    )
 
 
 @dataclass(frozen=True)

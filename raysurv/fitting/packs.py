@@ -42,15 +42,22 @@ class Packer:
             total += (fit.stop - fit.start) * (one.work / _SPEED + one.steps * _STEP_OVERHEAD / sharing)
         return total
 
-    def packs(self, fits: Iterable[Fit]) -> list[list[Fit]]:
-        """The same fits always give the same packs. Fits that share their input stay side by side."""
+    def packs(self, fits: Iterable[Fit], at_least: int = 1) -> list[list[Fit]]:
+        """The same fits always give the same packs. Fits that share their input stay side by side.
+
+        The longest packs are halved until there are `at_least` that many.
+        """
         alike: dict[Hashable, dict[Hashable, list[Fit]]] = defaultdict(lambda: defaultdict(list))
         for fit in fits:
             stages, features = fit.recipe.stages, fit.recipe.features
             shape = fit.stage.shape(len(fit.fold.train)), features.shape(), len(stages), fit.start, fit.stop
             encoder = stages[:-1] if fit.stage.frozen else ()
             alike[shape, fit.stop == fit.stage.budget][fit.fold.key, features, encoder].append(fit)
-        return [pack for groups in alike.values() for pack in self._fill(list(groups.values()))]
+        packs = [pack for groups in alike.values() for pack in self._fill(list(groups.values()))]
+        while 0 < len(packs) < at_least and len(longest := max(packs, key=len)) > 1:
+            place = next(i for i, pack in enumerate(packs) if pack is longest)
+            packs[place : place + 1] = halves(longest)
+        return packs
 
     def _fill(self, groups: list[list[Fit]]) -> list[list[Fit]]:
         room = max(
@@ -65,6 +72,10 @@ class Packer:
             for pack in packs
             if pack
         ]
+
+
+def halves(pack: Sequence[Fit]) -> list[list[Fit]]:
+    return _divide(pack, ceil(len(pack) / 2))
 
 
 def _divide(items: Sequence[T], most: int) -> list[list[T]]:

@@ -1,6 +1,7 @@
 """Trains packs in one worker process."""
 
 import ctypes
+import gc
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +14,15 @@ from raysurv.cohort.cohort import Cohort
 from raysurv.features.pipeline import Features
 from raysurv.features.step import FeaturePlan
 from raysurv.fitting.cache import Cache
-from raysurv.fitting.fit import Fit, Result
+from raysurv.fitting.fit import Fit, Result, too_large
+from raysurv.fitting.packs import halves
 from raysurv.keys import seed_for
 from raysurv.models.base import Model
 from raysurv.nn.loop import Member, Outcome, Pack
 from raysurv.nn.rows import Rows
 from raysurv.splits.folds import Fold
+
+_NO_MEMORY = "DefaultCPUAllocator"  # in the plain RuntimeError that torch raises on a CPU
 
 
 def prepare_process() -> None:
@@ -47,7 +51,21 @@ class Runner:
         self.features = lru_cache(maxsize=8)(self._features)
 
     def run(self, fits: Sequence[Fit]) -> list[Result]:
-        """Trains one pack, and caches the weights that a later rung, stage or model will need."""
+        """Trains one pack, in halves if it does not fit in memory."""
+        try:
+            return self._run(fits)
+        except (MemoryError, RuntimeError) as error:
+            if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY in str(error)):
+                raise
+        gc.collect()  # only now, as the error's traceback held the pack's tensors
+        if len(fits) == 1:
+            raise too_large(
+                f"One fit of {fits[0].name} does not fit in the memory of the {self.workspace.device}"
+            )
+        return [result for half in halves(fits) for result in self.run(half)]
+
+    def _run(self, fits: Sequence[Fit]) -> list[Result]:
+        """Caches the weights that a later rung, stage or model will need."""
         began, first = perf_counter(), fits[0]
         rungs = [self.cache.load(Fit(fit.fold, fit.recipe.until(fit.start))) for fit in fits if fit.start]
         earlier = [outcome for outcome in rungs if outcome]

@@ -45,6 +45,7 @@ class Stage(ABC):
     """One spell of training. Its fields are all that its weights depend on, and name them in the cache."""
 
     derived: ClassVar[tuple[str, ...]] = ()  # fields that the model sets, and a study may not
+    gpu: ClassVar[bool] = False  # whether `fit` gains from one; if not, it is given a CPU's worker
 
     @classmethod
     @abstractmethod

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -29,6 +29,8 @@ _PATH = "clinical_path"  # its coefficients' name among the weights
 
 @dataclass(frozen=True, kw_only=True)
 class NeuralStage(Training, Stage):
+    gpu: ClassVar[bool] = True
+
     epochs: Count = 500
 
     @classmethod

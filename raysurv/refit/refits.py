@@ -31,6 +31,10 @@ class Refit:
         recipe = self.fit.recipe
         return [Fit(self.fit.fold, recipe.first(depth + 1)) for depth in range(len(recipe.stages))]
 
+    @property
+    def gpu(self) -> bool:
+        return any(stage.gpu for stage in self.fit.recipe.stages)
+
     def succeeded(self, models: Folder) -> bool:
         return models.exists(f"{self.name}.json")
 
@@ -60,7 +64,7 @@ def refit_together(refits: Sequence[Refit], runner: Runner, packer: Packer, mode
     """Stage by stage, each checkpointed in the cache; then saves the models."""
     for depth in range(max(len(refit.stages) for refit in refits)):
         fits = dict.fromkeys(fit for refit in refits for fit in refit.stages[depth : depth + 1])
-        for pack in packer.packs(fit for fit in fits if not runner.cache.among([fit])):
+        for pack in packer.packs(fit for fit in fits if not runner.cache.has(fit)):
             runner.run(pack)
     for refit in refits:
         _save(refit, runner, models)

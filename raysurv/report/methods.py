@@ -79,6 +79,7 @@ def methods(results: Results) -> Iterator[Part]:
         _splitting(study.splits, results),
         "All filtering, imputation, scaling and feature reduction was fitted on the training patients of each split.",
         _searching(study.search, study.splits) * results.has("trials"),
+        _rounds(results),
         "The reported model (best) is, in each split, the arm with the highest inner validation C."
         * (BEST in results.ranking),
         *_scoring(results),
@@ -111,6 +112,20 @@ def _searching(search: SearchSpec, splits: SplitsSpec) -> str:
         f"Within each training set, hyperparameters were chosen by {inner}, from {tried}"
         f"{_SCHEDULERS[search.scheduler]}, and the chosen configuration was refitted on the whole set."
     )
+
+
+def _rounds(results: Results) -> str:
+    spec, cut = results.study.search, results.record.get("cut_short")
+    earlier = [str(trials) for trials in results.record.get("earlier_trials", ()) if trials < spec.goal]
+    sentences = [
+        f"The search was first run with {' and then '.join(earlier)} configurations, and extended."
+    ] * bool(earlier)
+    if cut:
+        sentences.append(
+            f"A limit of {cut['minutes']:g} minutes ended the search early, after at least {cut['trials']} "
+            "configurations for each unfinished arm and training set."
+        )
+    return " ".join(sentences)
 
 
 def _scoring(results: Results) -> Iterator[str]:

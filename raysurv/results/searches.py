@@ -13,13 +13,9 @@ from raysurv.plan import Plan
 from raysurv.refit.refits import Refit
 from raysurv.search.trials import Selection
 from raysurv.splits.folds import ALL_ROWS, label
-from raysurv.store.run_folder import RunFolder
+from raysurv.store.run_folder import RunFolder, search_file
 
 CURVE_COLUMNS = ["model", "split", "stage", "epoch", "loss", "validation"]
-
-
-def search_file(arm: str, split: int) -> str:
-    return f"search/{arm}/{label(split)}.json"
 
 
 def _saved(run: RunFolder) -> Iterator[tuple[str, int, dict[str, Any]]]:

@@ -1,9 +1,8 @@
 """Where configurations come from. A sampler hands them out in brackets, each a halving of its own."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Sequence
 from itertools import product
 from math import ceil, prod
-from typing import Any
 
 import numpy as np
 from torch.quasirandom import SobolEngine
@@ -13,6 +12,9 @@ from raysurv.study.space import Choice, Space, size
 
 Brackets = Generator[list[Config], list[float], None]
 """Yields a bracket, and is sent each configuration's score at the first rung: NaN if it diverged."""
+
+Known = Sequence[tuple[Config, float]]
+"""Configurations that were tried, with their scores."""
 
 _TPE_BRACKETS = 4
 
@@ -26,12 +28,15 @@ def count(sampler: str, space: Space, trials: int) -> int:
     )
 
 
-def brackets(sampler: str, space: Space, trials: int, seed: int) -> Brackets:
-    """`grid` ignores `trials`. So do the others if the whole space is no larger."""
+def brackets(sampler: str, space: Space, trials: int, seed: int, known: Known = ()) -> Brackets:
+    """`grid` ignores `trials`. So do the others if the whole space is no larger.
+
+    More trials begin with the same draws as fewer. `tpe` instead goes on from those that are `known`.
+    """
     if sampler == "grid" or size(space) <= trials:
         yield [dict(zip(space, point, strict=True)) for point in product(*(v.grid() for v in space.values()))]
     elif sampler == "tpe":
-        yield from _tpe(space, trials, seed)
+        yield from _tpe(space, trials, seed, known)
     else:
         free = [name for name in space if size({name: space[name]}) > 1]
         sobol, rng = SobolEngine(len(free), scramble=True, seed=seed), np.random.default_rng(seed)
@@ -54,24 +59,43 @@ def _distinct(draw: Callable[[], Config], wanted: int) -> list[Config]:
     return list(found.values())
 
 
-def _tpe(space: Space, trials: int, seed: int) -> Brackets:
+def _tpe(space: Space, trials: int, seed: int, known: Known) -> Brackets:
     """The first bracket is random, and each later one is drawn in the light of all before it."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    each = ceil(trials / _TPE_BRACKETS)
-    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=each, constant_liar=True)
+    each = max(1, ceil((trials - len(known)) / _TPE_BRACKETS))
+    sampler = optuna.samplers.TPESampler(
+        seed=(seed + len(known)) % 2**32, n_startup_trials=each, constant_liar=True
+    )
     study = optuna.create_study(direction="maximize", sampler=sampler)
 
-    def suggest(trial: optuna.Trial) -> Iterable[tuple[str, Any]]:
-        for name, values in space.items():
-            if isinstance(values, Choice):
-                yield name, trial.suggest_categorical(name, values.values)
-            else:
-                yield name, values.at(trial.suggest_float(name, 0, 1))
+    kinds: dict[str, optuna.distributions.BaseDistribution] = {
+        name: optuna.distributions.CategoricalDistribution(values.values)
+        if isinstance(values, Choice)
+        else optuna.distributions.FloatDistribution(0, 1)
+        for name, values in space.items()
+    }
+    for config, score in known:
+        point = {
+            name: config[name] if isinstance(values, Choice) else min(max(values.share(config[name]), 0), 1)
+            for name, values in space.items()
+        }
+        study.add_trial(
+            optuna.trial.create_trial(params=point, distributions=kinds, value=_worst_if_nan(score))
+        )
 
-    for done in range(0, trials, each):
-        asked = [study.ask() for _ in range(min(each, trials - done))]
-        scores = yield [dict(suggest(trial)) for trial in asked]
+    def drawn(trial: optuna.Trial) -> Config:
+        return {
+            n: trial.params[n] if isinstance(v, Choice) else v.at(trial.params[n]) for n, v in space.items()
+        }
+
+    for done in range(len(known), trials, each):
+        asked = [study.ask(kinds) for _ in range(min(each, trials - done))]
+        scores = yield list(map(drawn, asked))
         for trial, score in zip(asked, scores, strict=True):
-            study.tell(trial, -np.inf if np.isnan(score) else score)
+            study.tell(trial, _worst_if_nan(score))
+
+
+def _worst_if_nan(score: float) -> float:
+    return -np.inf if np.isnan(score) else score

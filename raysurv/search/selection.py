@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from math import ceil, isnan, nan
 from typing import Literal, TypeVar
 
@@ -11,11 +12,11 @@ from raysurv.keys import digest, seed_for
 from raysurv.nn.loop import Curve
 from raysurv.search.arms import Arm, Config
 from raysurv.search.ladder import Ladder
-from raysurv.search.samplers import brackets, count
+from raysurv.search.samplers import Brackets, brackets, count
 from raysurv.search.trials import Selection, Trial, concordance_at, judge, mean_curve, ranked
 from raysurv.splits.folds import Fold, TrainingSet
 from raysurv.study.schema import SearchSpec
-from raysurv.study.space import Space
+from raysurv.study.space import Choice
 
 T = TypeVar("T")
 Asking = Generator[list[Fit], None, T]
@@ -38,40 +39,67 @@ class Search:
     show: Callable[[Trial, Curve], None]
     trials: list[Trial] = field(default_factory=list)
     _encoders: dict[str, list[Config]] = field(default_factory=dict)
+    _names: dict[str, str] = field(default_factory=dict)
     _shown: set[str] = field(default_factory=set)
 
     @property
     def folds(self) -> tuple[Fold, ...]:
         return self.training.inner
 
-    def run(self) -> Asking[Selection]:
-        finished = yield from self._stage("survival", self.arm.space, self.spec.trials, self._on_encoders)
+    def run(self, most: int | None = None, earlier: Selection | None = None) -> Asking[Selection]:
+        """Tries up to `most` survival configurations in all. With `earlier`, those that it lacks are a new bracket."""
+        sampler, space, trials = self.spec.sampler, self.arm.space, most or self.spec.goal
+        if sampler == "grid" and trials < count(sampler, space, trials):
+            sampler, space = "sobol", {name: Choice(*values.grid()) for name, values in space.items()}
+        self.trials = [replace(trial) for trial in earlier.trials] if earlier else []
+        old = [trial for trial in self.trials if trial.stage == "survival"]
+        for trial in old:
+            first = {name: value for name, value in trial.config.items() if name in self.arm.pretrain_space}
+            own = {name: value for name, value in trial.config.items() if name not in first}
+            if first not in (encoders := self._encoders.setdefault(self.arm.recipe(own).first(-1).key, [])):
+                encoders.append(first)
+        known = list({trial.trial: (trial.config, trial.validation_score) for trial in old}.values())
+        draws = brackets(sampler, space, trials, seed_for(self.seed, "survival"), known)
+        finished = yield from self._stage("survival", draws, self._on_encoders, old)
         if not finished:
             return Selection(None, [], nan, self.trials)
         winner = finished[0]
+        if earlier and winner.chosen:
+            return replace(earlier, trials=self.trials)
         for trial in self.trials:
             trial.chosen = trial is winner or (
                 trial.stage == "pretrain" and trial.config.items() <= winner.config.items()
             )
         recipe = self.arm.recipe(winner.config)
         epochs = [self._judge(recipe.first(depth))[1] for depth in range(1, len(recipe.stages))]
-        return Selection(winner.config, [*epochs, winner.epoch], winner.validation_score, self.trials)
+        searched = any(trial.chosen and trial.stage == "pretrain" for trial in self.trials)
+        curves = self._points("pretrain", recipe.first(-1)) if searched else []
+        curves += self._points("survival", recipe.until(winner.budget))
+        return Selection(winner.config, [*epochs, winner.epoch], winner.validation_score, self.trials, curves)
+
+    def _points(self, stage: str, recipe: Recipe) -> list[tuple]:
+        curve = mean_curve([self.results[fit.key].curve for fit in self._fits(recipe)])
+        return [
+            (stage, *point)
+            for point in zip_longest(curve.epochs, curve.losses, curve.concordances or curve.scores)
+        ]
 
     def _stage(
         self,
         stage: Literal["pretrain", "survival"],
-        space: Space,
-        trials: int,
+        sampler: Brackets,
         complete: Callable[[Config], Asking[list[tuple[Config, Recipe]]]],
+        old: Sequence[Trial] = (),
     ) -> Asking[list[Trial]]:
-        """Searches `space`. `complete` turns a draw into candidates. Returns the trials, best first."""
-        sampler = brackets(self.spec.sampler, space, trials, seed_for(self.seed, stage))
+        """`complete` turns a draw into candidates. Returns the trials, `old` ones too, best first."""
         seen: dict[str, list[Trial]] = {}
-        first_scores: dict[str, float] = {}
+        for trial in old:
+            seen.setdefault(trial.trial, []).append(trial)
+        first_scores = {trial.trial: trial.validation_score for trial in old}
         with suppress(StopIteration):
             drawn = next(sampler)
             while True:
-                names, candidates = [digest(config)[:6] for config in drawn], []
+                names, candidates = [self._name(config) for config in drawn], []
                 for name, draw in zip(names, drawn, strict=True):
                     if name not in seen:
                         made = [
@@ -86,6 +114,11 @@ class Search:
                 drawn = sampler.send([first_scores.get(name, nan) for name in names])
         return ranked([trial for made in seen.values() for trial in made])
 
+    def _name(self, draw: Config) -> str:
+        """Short, unless that would confuse two of thousands of draws."""
+        whole = digest(draw)
+        return whole[:6] if self._names.setdefault(whole[:6], whole) == whole else whole[:12]
+
     def _on_encoders(self, config: Config) -> Asking[list[tuple[Config, Recipe]]]:
         """A survival configuration on each of the best encoders for its features."""
         recipe, space = self.arm.recipe(config), self.arm.pretrain_space
@@ -96,14 +129,15 @@ class Search:
             return [(draw, self.arm.recipe(config | draw).first(-1))]
 
         if key not in self._encoders:
+            draws = brackets(
+                self.spec.sampler, space, self.spec.pretrain_trials, seed_for(self.seed, "pretrain")
+            )
             if len(recipe.stages) == 1:
                 self._encoders[key] = [{}]
             elif count(self.spec.sampler, space, self.spec.pretrain_trials) == 1:
-                self._encoders[key] = next(
-                    brackets(self.spec.sampler, space, 1, seed_for(self.seed, "pretrain"))
-                )
+                self._encoders[key] = next(draws)
             else:
-                best = yield from self._stage("pretrain", space, self.spec.pretrain_trials, pretraining)
+                best = yield from self._stage("pretrain", draws, pretraining)
                 self._encoders[key] = [trial.config for trial in best[: self.spec.encoders]]
         return [(config | first, self.arm.recipe(config | first)) for first in self._encoders[key]]
 

@@ -75,12 +75,16 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
 
 @dataclass(frozen=True)
 class Selection:
-    """An arm's choice in one split. config: None if everything diverged. epochs: for each stage's refit."""
+    """An arm's choice in one split. config: None if everything diverged. epochs: for each stage's refit.
+
+    curves: the chosen trials' stage, epoch, training loss and validation score, averaged over the inner folds.
+    """
 
     config: Config | None
     epochs: list[int]
     score: float
     trials: list[Trial]
+    curves: Sequence[Sequence[Any]] = ()
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
@@ -91,7 +95,7 @@ class Selection:
             )
             for trial in saved["trials"]
         ]
-        return cls(saved["config"], saved["epochs"], saved["score"], trials)
+        return cls(saved["config"], saved["epochs"], saved["score"], trials, saved.get("curves", ()))
 
     @property
     def c_index(self) -> float:

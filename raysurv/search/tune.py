@@ -1,106 +1,232 @@
-"""The search on Ray Tune. A trial is one pack at one rung."""
+"""The search on Ray Tune. A trial is a pack at one rung, or several packs if they are short."""
 
+import gc
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any
 
 from ray import tune
+from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from raysurv.cluster import ImportPath, Placement, Shared
+from raysurv.cluster.pool import Lane, Pool, waiting
+from raysurv.cluster.shipping import ImportPath, Mark, Shared
+from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
-from raysurv.fitting.fit import Fit
+from raysurv.fitting.cache import Cache
+from raysurv.fitting.fit import Fit, Result
+from raysurv.fitting.packs import halves
 from raysurv.fitting.runner import Runner, Workspace, prepare_process
-from raysurv.search.dispatch import Dispatcher
+from raysurv.search.rounds import Rounds
+
+_TRIAL_WORK = 0.1  # seconds for each worker: Tune spends up to a third of that on starting a trial
+_MOST_TRIALS = 5000  # of one experiment, as Tune keeps them all in memory
+_KEEP_IDLE = 30  # seconds that a kind of worker is kept without work, since starting one takes several
+_MOST_DEATHS = 4
 
 
+@dataclass(repr=False, eq=False)
 class _Parcel:
-    """Carries a pack in a trial's config, which Tune would otherwise copy, flatten and print."""
+    """Carries packs in a trial's config and results back, which Tune would otherwise copy, flatten and print."""
 
-    def __init__(self, fits: list[Fit]) -> None:
-        self.path, self.fits = ImportPath(), fits
+    path: ImportPath
+    lane: Lane
+    packs: list[list[Fit]]
+    results: list[dict[str, Result]]
+    started: bool = False
 
     def __deepcopy__(self, memo: dict) -> "_Parcel":
         return self
 
-    def __repr__(self) -> str:
-        return "pack"
-
 
 class _PackTrial(tune.Trainable):
-    def setup(self, config: dict, shared: Shared[Workspace]) -> None:  # type: ignore[override]
+    @classmethod
+    def default_resource_request(cls, config: dict) -> tune.PlacementGroupFactory:
+        return _request(config["parcel"].lane)
+
+    def setup(self, config: dict, cohort: Shared[Cohort], mark: Mark, seed: int) -> None:  # type: ignore[override]
         prepare_process()
-        self.runner = Runner(shared.get())
+        cache, device = Cache(mark.folder / "cache"), config["parcel"].lane.device
+        self.runner, self.unchecked = Runner(Workspace(cohort.get(), cache, seed, device)), [mark]
 
     def reset_config(self, new_config: dict) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
-        fits = self.config["pack"].fits
-        try:
-            return {"done": True, "record": self.runner.cache.record(fits, self.runner.run(fits))}
-        except UserError as error:
-            return {"done": True, "refused": str(error)}
+        while self.unchecked:
+            self.unchecked.pop().require()
+        parcel, runner = self.config["parcel"], self.runner
+        results = [runner.cache.record(pack, runner.run(pack)) for pack in parcel.packs]
+        return {"done": True, "parcel": _Parcel(parcel.path, parcel.lane, [], results)}
 
 
 class _PackSearcher(Searcher):
     """Promotion is the dispatcher's business: Tune's own schedulers see only whole trials."""
 
-    def __init__(
-        self, dispatcher: Dispatcher, workspace: Workspace, done: Callable[[list[Fit]], None]
-    ) -> None:
+    def __init__(self, rounds: Rounds, pool: Pool, done: Callable[[list[Fit], int], None]) -> None:
         super().__init__()
-        self.dispatcher, self.cache, self.done = dispatcher, workspace.cache, done
+        self.rounds, self.dispatcher, self.pool, self.done = rounds, rounds.dispatcher, pool, done
+        self.lanes = list(filter(None, (pool.gpu, pool.cpu)))
         self.running: dict[str, _Parcel] = {}
-        self.refused: str | None = None
-        self.failed = False
+        self.asked: Counter[Lane] = Counter()
+        self.deaths: Counter[str] = Counter()
+        self.trials = self.busy = 0
 
     def __getstate__(self) -> dict:
         return {}  # Tune pickles its searcher to restore it; raysurv resumes from the run folder instead
 
     def suggest(self, trial_id: str) -> Any:
-        if self.refused or self.failed or self.dispatcher.finished:
+        if self.trials >= _MOST_TRIALS or self.rounds.finished:
             return Searcher.FINISHED
-        fits = self.dispatcher.next_pack()
-        return fits and {"pack": self.running.setdefault(trial_id, _Parcel(fits))}
+        for lane in self.lanes:
+            if self.asked[lane] < self.pool.wanted(lane) and (packs := self._packs(lane)):
+                self.running[trial_id] = _Parcel(ImportPath(), lane, packs, [])
+                self.asked[lane] += 1
+                self.trials += 1
+                return {"parcel": self.running[trial_id]}
+        return None
+
+    def _packs(self, lane: Lane) -> list[list[Fit]]:
+        """One pack, and more while they are short and every other worker has one waiting."""
+        gpu, workers = bool(lane.gpu), max(self.pool.slots(lane), 1)
+        packing, packs, work = self.dispatcher.packing(gpu), [], 0.0
+        packing.ahead = 3 * workers
+        while pack := self.dispatcher.next_pack(gpu, idle=self.pool.wanted(lane) - self.asked[lane]):
+            packs.append(pack)
+            work += packing.packer.work(pack)
+            if gpu or work > _TRIAL_WORK * workers or len(packing.packs) < workers:
+                break
+        return packs
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         parcel = self.running.pop(trial_id)
+        self.asked[parcel.lane] -= 1
         if error or not result:
-            self.failed = True
-        elif "refused" in result:
-            self.refused = result["refused"]
+            self._recover(parcel)
         else:
-            self.done(parcel.fits)
-            self.dispatcher.finish(self.cache.results(result["record"]))
-        parcel.fits = []  # Tune keeps every trial's config to the end
+            for pack, results in zip(parcel.packs, result["parcel"].results, strict=True):
+                self._finish(pack, results)
+            result["parcel"].results = []
+        parcel.packs = []  # Tune keeps every trial's config and result to the end
+
+    def _finish(self, pack: list[Fit], results: dict[str, Result]) -> None:
+        self.done(pack, self.busy)
+        self.dispatcher.finish(results)
+
+    def _recover(self, parcel: _Parcel) -> None:
+        """After a worker's death. A pack that it happens to twice may be the cause, by its memory, and is halved."""
+        left = []
+        for pack in parcel.packs:
+            if results := self.rounds.cache.recorded(pack):
+                self._finish(pack, results)
+            else:
+                left.append(pack)
+        if left and parcel.started:  # else it was handed to a worker that had died while idle
+            pack, key = left[0], left[0][0].key
+            self.deaths[key] += 1
+            if self.deaths[key] > 1 and len(pack) > 1:
+                left[:1], self.deaths[key] = halves(pack), 1
+            elif self.deaths[key] >= _MOST_DEATHS:
+                raise pack[0].kills_workers()
+        self.dispatcher.packing(bool(parcel.lane.gpu)).packs.extendleft(reversed(left))
 
 
-def run_packs(
-    dispatcher: Dispatcher, shared: Shared[Workspace], placement: Placement, done: Callable[[list[Fit]], None]
-) -> None:
-    """Runs until every search has ended. `done` is told of each finished pack."""
-    workspace = shared.get()
-    searcher = _PackSearcher(dispatcher, workspace, done)
-    trainable = tune.with_parameters(_PackTrial, shared=shared)
-    trials = tune.Tuner(
-        tune.with_resources(trainable, placement.resources),
-        tune_config=tune.TuneConfig(
-            search_alg=searcher,
-            num_samples=-1,
-            max_concurrent_trials=placement.workers,
-            reuse_actors=True,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-        ),
-        run_config=tune.RunConfig(
-            name="tune",
-            storage_path=workspace.cache.folder.path,
-            storage_filesystem=workspace.cache.folder.filesystem,
-            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            failure_config=tune.FailureConfig(max_failures=2),
-            verbose=0,
-        ),
-    ).fit()
-    if searcher.refused:
-        raise UserError(searcher.refused)
-    if not dispatcher.finished:
-        raise trials.errors[0] if trials.errors else KeyboardInterrupt
+class _Keeper(FIFOScheduler):
+    """Is called at each of Tune's steps. Keeps idle workers for the next rung, and ends a wait that is too long."""
+
+    def __init__(self, searcher: _PackSearcher) -> None:
+        super().__init__()
+        self.searcher, self.pool = searcher, searcher.pool
+        self.controller: Any = None
+        self.kept: Counter[Lane] = Counter()
+        self.needed, self.served = (dict.fromkeys(searcher.lanes, monotonic()) for _ in range(2))
+        self.told: set[Lane] = set()
+
+    def __getstate__(self) -> dict:
+        return {}
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        self.controller = controller = tune_controller._tune_controller
+        now, searcher = monotonic(), self.searcher
+        searcher.busy = len(controller._running_trials)
+        for lane in searcher.lanes:
+            if searcher.asked[lane]:
+                self.needed[lane] = now
+            keep = self.pool.slots(lane) if now - self.needed[lane] < _KEEP_IDLE else 0
+            controller._actor_cache.increase_max(_request(lane), keep - self.kept[lane])
+            self.kept[lane] = keep
+            if not searcher.asked[lane] or any(_lane(trial) == lane for trial in controller._running_trials):
+                self.served[lane] = now
+                self.told.discard(lane)
+            elif now - self.served[lane] > 60 * self.pool.asked.wait:
+                raise self.pool.waited_too_long(lane)
+            elif now - self.served[lane] > _KEEP_IDLE and lane not in self.told:
+                self.told.add(lane)
+                self.pool.say(waiting(lane, self.pool.asked))
+        return next(iter(controller._pending_trials), None)
+
+
+class _Outcomes(tune.Callback):
+    """An error in a trial's own code would only come again, so it ends the search."""
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        trial.config["parcel"].started = True
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        if isinstance(error := trial.get_pickled_error(), RayTaskError):
+            raise error.cause if isinstance(error.cause, UserError) else error
+        if isinstance(error, RayActorError) and error.actor_init_failed:
+            raise error
+
+
+def _lane(trial: Trial) -> Lane:
+    return trial.config["parcel"].lane
+
+
+def _request(lane: Lane) -> tune.PlacementGroupFactory:
+    return tune.PlacementGroupFactory([lane.resources])
+
+
+def run_packs(rounds: Rounds, pool: Pool, done: Callable[[list[Fit], int], None]) -> None:
+    """Runs until the rounds have ended. `done` is told of each finished pack, and of how many workers are busy."""
+    searcher = _PackSearcher(rounds, pool, done)
+    trainable = tune.with_parameters(_PackTrial, cohort=pool.cohort, mark=pool.mark, seed=rounds.study.seed)
+    while not rounds.finished:
+        searcher.trials, keeper = 0, _Keeper(searcher)
+        with TemporaryDirectory(prefix="raysurv-") as scratch:  # Tune's own files are never read
+            try:
+                tune.run(
+                    trainable,
+                    search_alg=searcher,
+                    scheduler=keeper,
+                    callbacks=[_Outcomes()],
+                    num_samples=-1,
+                    reuse_actors=True,
+                    storage_path=scratch,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                    raise_on_failed_trial=False,
+                    verbose=0,
+                )
+            except tune.TuneError as error:
+                raise _cause(error) from None
+            except (
+                RuntimeError
+            ) as error:  # Tune gives up when Ray ends a worker for its node's lack of memory
+                if not isinstance(error.__cause__, RayError):
+                    raise
+                for trial_id in list(searcher.running):
+                    searcher.on_trial_complete(trial_id, error=True)
+            finally:
+                if keeper.controller:  # Tune leaves its workers running after Ctrl-C
+                    keeper.controller._actor_manager.cleanup()
+        gc.collect()
+
+
+def _cause(error: BaseException) -> BaseException:
+    """Tune wraps what its searcher and callbacks raise."""
+    return _cause(error.__context__) if isinstance(error, tune.TuneError) and error.__context__ else error

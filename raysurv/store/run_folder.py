@@ -13,6 +13,8 @@ import yaml
 from raysurv import __version__
 from raysurv.errors import UserError, some
 from raysurv.locations import Location, shown
+from raysurv.splits.folds import label
+from raysurv.store.changes import change_from, grown, identity_of
 from raysurv.store.folder import Folder
 from raysurv.store.lock import locked
 from raysurv.study.schema import Study
@@ -51,6 +53,17 @@ class RunFolder:
             if name.endswith(".svg") and f'id="{FIGURE_MARK}-{name[:-4]}"'.encode() in figures.read(name):
                 figures.remove(name)
 
+    def remove_model(self, arm: str, split: int) -> None:
+        """With whatever explains it."""
+        folders = [self.folder / "models" / arm]
+        for method in (self.folder / "explain").names():
+            own = self.folder / "explain" / method / arm
+            folders += [own / background for background in own.names()]
+        for folder in folders:
+            for name in folder.names():
+                if name.startswith(f"{label(split)}."):
+                    folder.remove(name)
+
     def update(self, **entries: Any) -> None:
         self.folder.write_json("run.json", self.record | entries, indent=1)
 
@@ -59,6 +72,10 @@ class RunFolder:
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         self.folder.write(f"tables/{name}.parquet", table.to_parquet(index=False))
+
+
+def search_file(arm: str, split: int) -> str:
+    return f"search/{arm}/{label(split)}.json"
 
 
 def open_run_folder(location: Location) -> RunFolder:
@@ -92,8 +109,7 @@ def claim(
             raise UserError(
                 f"{out}: cannot write a run here ({error.strerror or error}). Choose another --out."
             ) from None
-        identity = _identity(study)
-        change = _change(run.record, identity, hashes) if _is_run(run) else None
+        change = _change(run.record, study, hashes, may_grow=True) if _is_run(run) else None
         if change and not overwrite and _holds_results(run):
             raise UserError(f"{out} holds a run of a different study: {change}. {_REMEDY}")
         if change or overwrite or not _is_run(run):
@@ -109,9 +125,12 @@ def claim(
                 "packages": packages,
                 "devices": [],
             }
-            run.folder.write_json("run.json", record | {"input_hashes": hashes, "study": identity}, indent=1)
+            run.folder.write_json(
+                "run.json", record | {"input_hashes": hashes, "study": identity_of(study)}, indent=1
+            )
+        _go_on(run, study, hashes)
         saved = run.study if run.folder.exists("study.yaml") else None
-        if not saved or (saved.evaluate, saved.cohort.root) != (study.evaluate, study.cohort.root):
+        if not saved or _lasting(saved) != _lasting(study):
             written = study.model_dump(mode="json", exclude_none=True)
             run.folder.write(
                 "study.yaml", yaml.safe_dump(written, sort_keys=False, allow_unicode=True).encode()
@@ -125,7 +144,7 @@ def reopen(location: Location, study: Study, hashes: Mapping[str, str]) -> Itera
     run, out = open_run_folder(location), shown(location)
     if not run.record["finished"]:
         raise UserError(f"{out} holds no finished run. Finish it with `raysurv run` first.")
-    if change := _change(run.record, _identity(study), hashes):
+    if change := _change(run.record, study, hashes, may_grow=False):
         raise UserError(
             f"{out} was trained on another study or other files: {change}. Restore them, or run it again."
         )
@@ -133,11 +152,9 @@ def reopen(location: Location, study: Study, hashes: Mapping[str, str]) -> Itera
         yield run
 
 
-def _identity(study: Study) -> dict[str, Any]:
-    """All of a study that its models depend on."""
-    return study.model_dump(
-        mode="json", exclude={"resources": True, "evaluate": True, "explain": True, "cohort": {"root"}}
-    )
+def _lasting(study: Study) -> tuple:
+    """What later commands take from the run's own copy of the study."""
+    return identity_of(study), study.evaluate, study.cohort.root, study.resources.minutes
 
 
 def _is_run(run: RunFolder) -> bool:
@@ -151,24 +168,28 @@ def _holds_results(run: RunFolder) -> bool:
     return any((run.folder / name).names() for name in ("cache/packs", "search", "models"))
 
 
-def _change(record: dict[str, Any], identity: dict[str, Any], hashes: Mapping[str, str]) -> str | None:
+def _change(record: dict[str, Any], study: Study, hashes: Mapping[str, str], *, may_grow: bool) -> str | None:
     if record["format_version"] > FORMAT_VERSION:
         return "a later version of raysurv wrote it"
     # Keys that were added since the run began take their defaults.
-    began = record["study"] and _identity(Study.model_validate(record["study"]))
-    if difference := _difference(began, identity, "study"):
+    if not (began := record["study"] and Study.model_validate(record["study"])):
+        return "it was being overwritten"
+    if difference := change_from(grown(began, study) if may_grow else began, study):
         return difference
-    changed = [name for name, value in hashes.items() if record["input_hashes"].get(name) != value]
+    changed = [name for name, value in hashes.items() if record["input_hashes"].get(name, value) != value]
     return f"the content of {some(changed)} has changed" if changed else None
 
 
-def _difference(old: Any, new: Any, path: str) -> str | None:
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        inner = (
-            _difference(old.get(key, "unset"), new.get(key, "unset"), f"{path}.{key}") for key in old | new
+def _go_on(run: RunFolder, study: Study, hashes: Mapping[str, str]) -> None:
+    """Opens a run again if its study has grown, or if it ran out of time and is now given another amount."""
+    record = run.record
+    began, cut = Study.model_validate(record["study"]), record.get("cut_short")
+    if change_from(began, study) or (cut and cut["minutes"] != study.resources.minutes):
+        earlier = sorted({*record.get("earlier_trials", ()), began.search.goal})
+        run.update(
+            finished=False,
+            study=identity_of(study),
+            input_hashes=hashes,
+            earlier_trials=earlier,
+            cut_short=None,
         )
-        reordered = None if list(old) == list(new) else f"{path.removeprefix('study.')} is in another order"
-        return next(filter(None, inner), reordered)
-    return None if old == new else f"{path.removeprefix('study.')} was {old!r} and is now {new!r}"

@@ -153,6 +153,11 @@ class SearchSpec(Section):
     encoders: PositiveInt = 1
     max_epochs: PositiveInt | None = None
 
+    @property
+    def goal(self) -> int:
+        """The most configurations that a search tries. A grid is tried whole."""
+        return 10**9 if self.sampler == "grid" else self.trials
+
 
 Method = Literal["kernel_shap", "permutation", "deep_shap", "tree_shap", "univariate"]
 Background = Literal["training", "low_risk", "reference", "matched"]
@@ -181,6 +186,9 @@ class EvaluateSpec(Section):
 class Resources(Section):
     workers: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    gpu: float = Field(default=1, ge=0.01, le=1)
+    minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    wait: float = Field(default=20, gt=0, allow_inf_nan=False)
 
 
 class Study(Section):

@@ -1,7 +1,7 @@
 """The values that a parameter may take in a search."""
 
 from dataclasses import dataclass, replace
-from math import floor, inf, isfinite, prod
+from math import floor, inf, isfinite, log, prod
 from typing import Any, Literal, get_args
 
 Scale = Literal["log", "uniform", "int"]
@@ -41,6 +41,13 @@ class Range:
             value = self.low + (self.high - self.low) * share
         value = min(max(float(f"{value:.4g}"), self.low), self.high)  # few digits, to be read and retyped
         return round(value) if self.whole or self.scale == "int" else value
+
+    def share(self, value: float) -> float:
+        """The inverse of `at`."""
+        if self.scale == "log":
+            return log(value / self.low) / log(self.high / self.low)
+        whole = self.scale == "int"
+        return (value - self.low + whole / 2) / (self.high - self.low + whole)
 
     def grid(self) -> tuple[float, ...]:
         return tuple(dict.fromkeys(self.at(i / (self.points - 1)) for i in range(self.points)))

@@ -1,24 +1,17 @@
-"""Starts Ray or joins it, quietly, and decides where workers go."""
+"""Starts Ray or joins it, quietly."""
 
 import logging
 import os
 import secrets
+import signal
 import site
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Generic, TypeVar
-
-import torch
+from threading import current_thread, main_thread
 
 from raysurv.errors import UserError
-from raysurv.fitting.packs import CPU_CACHE
-from raysurv.study.schema import Resources
-
-T = TypeVar("T")
 
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,47 +26,8 @@ _SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the searcher keeps to the size of the cluster
 }
-_GPU_SHARE = 0.25  # of a card's memory for one pack: footprints are estimates
-
-
-@dataclass(frozen=True)
-class Placement:
-    """capacity: the bytes that one pack may use."""
-
-    workers: int
-    device: str
-    capacity: float
-
-    @property
-    def resources(self) -> dict[str, float]:
-        return {"CPU": 1, "GPU": 1} if self.device == "cuda" else {"CPU": 1}
-
-
-class ImportPath:
-    """Unpickling it lets a worker import whatever the driver can, so it travels ahead of the user's own classes."""
-
-    def __reduce__(self) -> tuple:
-        return _extend_path, (sys.path,)
-
-
-def _extend_path(folders: list[str]) -> ImportPath:
-    sys.path += [folder for folder in folders if folder not in sys.path]
-    return ImportPath()
-
-
-class Shared(Generic[T]):
-    """A value in Ray's object store. All workers of a node read its arrays from one copy."""
-
-    def __init__(self, value: T) -> None:
-        import ray
-
-        self._path, self._reference = ImportPath(), ray.put(value)
-
-    def get(self) -> T:
-        import ray
-
-        return ray.get(self._reference)
 
 
 @contextmanager
@@ -90,6 +44,8 @@ def connected(address: str | None) -> Iterator[None]:
         logging.disable(logging.CRITICAL)  # Ray's libraries each set up loggers of their own on import
         try:
             _start_local(Path(home)) if address == "local" else _join(address)
+            if current_thread() is main_thread():  # `ray job stop` and Slurm send it; Ray would exit at once
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
             yield
         finally:
             ray.shutdown()
@@ -98,6 +54,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 def _start_local(home: Path) -> None:
     import ray
+    import torch
     from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # read on import, which may have come first
@@ -130,28 +87,6 @@ def _join(address: str) -> None:
         raise UserError(
             f"No Ray cluster answers at {address} ({error}). Correct --address, or leave it out."
         ) from None
-
-
-def place(asked: Resources) -> Placement:
-    """One worker for each GPU if there are any, else for each CPU."""
-    import ray
-
-    have = ray.cluster_resources()
-    cpus, gpus = int(have.get("CPU", 0)), int(have.get("GPU", 0))
-    if asked.device == "cuda" and not gpus:
-        raise UserError("resources.device is cuda, but Ray and torch see no GPU. Set it to cpu or auto.")
-    if not cpus:
-        raise UserError(
-            "The Ray cluster offers no CPU. Add a worker node, or start the head with --num-cpus."
-        )
-    if asked.device == "cpu" or not gpus:
-        return Placement(min(asked.workers or cpus, cpus), "cpu", CPU_CACHE)
-    memory = ray.get(ray.remote(num_gpus=1)(_gpu_memory).remote())
-    return Placement(min(asked.workers or gpus, gpus, cpus), "cuda", _GPU_SHARE * memory)
-
-
-def _gpu_memory() -> int:
-    return torch.cuda.mem_get_info()[1]
 
 
 @contextmanager
