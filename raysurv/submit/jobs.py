@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from io import BytesIO
 from pathlib import Path
 from time import sleep
 from typing import Any
@@ -148,9 +149,11 @@ class Jobs(JobSubmissionClient):
         )
 
     def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
+        if "data" in options:  # as bytes, a whole upload would have to fit in the time limit
+            options["data"] = BytesIO(options["data"])
         try:
             return super()._do_request(method, endpoint, timeout=PATIENCE, **options)
-        except AuthenticationError:
+        except (AuthenticationError, requests.exceptions.InvalidHeader):
             raise UserError(f"{self.shown} refuses the token. {_TOKEN}.") from None
         except requests.exceptions.SSLError:
             raise UserError(
