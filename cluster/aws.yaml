@@ -63,7 +63,7 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   - >-
-    ray start --head --port=6379 --dashboard-host=127.0.0.1 --ray-client-server-port=0 --disable-usage-stats
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

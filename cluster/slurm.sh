@@ -27,9 +27,13 @@ export AWS_EC2_METADATA_DISABLED=${AWS_EC2_METADATA_DISABLED:-true}
 
 # This script runs on the first node, which becomes the head. Other jobs may share it, so no port is fixed.
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-address=$(python -c '
+free=$(python -c '
 import socket, sys
-print("%s:%d" % socket.create_server((socket.gethostbyname(sys.argv[1]), 0)).getsockname())' "${nodes[0]}")
+host = socket.gethostbyname(sys.argv[1])
+servers = [socket.create_server((host, 0)) for _ in range(2)]
+print(host, *(server.getsockname()[1] for server in servers))' "${nodes[0]}")
+read -r host port client_port <<<"$free"
+address=$host:$port
 
 # A head asks the cloud metadata addresses where it is, unless its home holds this file.
 home=$(mktemp -d /tmp/raysurv-XXXXXX)
@@ -64,8 +68,7 @@ wait_for_nodes() {
         done
         python -c '
 import socket, sys
-host, _, port = sys.argv[1].rpartition(":")
-socket.create_connection((host, port), 5).close()
+socket.create_connection(sys.argv[1].split(":"), 5).close()  # Ray itself would wait for minutes
 import ray
 ray.init(sys.argv[1])
 sys.exit(sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[2]))' "$address" "$1" &>/dev/null && return
@@ -75,8 +78,8 @@ sys.exit(sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[2]))' "$addre
     exit 1
 }
 
-on "${nodes[0]}" env HOME="$home" ray start --head --node-ip-address="${address%:*}" --port="${address##*:}" \
-    --include-dashboard=false --ray-client-server-port=0 --disable-usage-stats "${options[@]}" >/dev/null &
+on "${nodes[0]}" env HOME="$home" ray start --head --node-ip-address="$host" --port="$port" \
+    --include-dashboard=false --ray-client-server-port="$client_port" --disable-usage-stats "${options[@]}" >/dev/null &
 steps+=($!)
 wait_for_nodes 1
 for node in "${nodes[@]:1}"; do

@@ -76,8 +76,9 @@ def _make_bucket(server: subprocess.Popen, log: Path) -> None:
     while True:
         try:
             store.create_dir("bucket")
-            with store.open_output_stream("bucket/ready") as stream:  # needs a volume, which comes last
-                stream.write(b"ready")
+            for _ in range(2):  # a new server stalls on its second write, while it adds volumes
+                with store.open_output_stream("bucket/ready") as stream:
+                    stream.write(b"ready")
             return store.delete_file("bucket/ready")
         except OSError as error:
             if server.poll() is not None or monotonic() > deadline:

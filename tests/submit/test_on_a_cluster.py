@@ -168,7 +168,7 @@ def test_uploaded_study_with_an_own_model_is_left_stopped_resumed_and_explained(
     name = name_in(cluster("submit", study, *words, "--detach"))
     moved = folder.rename(tmp_path / "moved")  # the nodes share this disk, but must not need to
     until(lambda: (tmp_path / "reached").exists() or cluster.get(f"/api/jobs/{name}").json()["end_time"])
-    assert "running" in cluster("status", name), cluster("logs", name)
+    assert "  running  " in cluster("status", name), cluster("logs", name)
     assert "working_dir_files" in (tmp_path / "reached").read_text()
 
     follow = [*RAYSURV, "logs", name, "--follow", "--address", cluster.address]
@@ -195,7 +195,7 @@ def test_uploaded_study_with_an_own_model_is_left_stopped_resumed_and_explained(
     cluster("submit", moved / "study.yaml", *words, *explain)
     run = open_run_folder(out)
     assert run.record["finished"]
-    assert set(run.table("importance").model) == {"Gated"}
+    assert set(run.table("importance").model) == {"Gated", "best"}
     assert not run.folder.exists("report.html")
 
 
@@ -221,7 +221,7 @@ def test_plain_ray_job_submit_runs_a_study_on_s3(cluster, study, s3, tmp_path):
     ]
     ran = subprocess.run(command, env=cluster.variables, capture_output=True, text=True, timeout=600)
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert set(open_run_folder(f"{s3}/submit/plain").table("scores").model) == {"clinical_cox"}
+    assert set(open_run_folder(f"{s3}/submit/plain").table("scores").model) == {"clinical_cox", "best"}
     assert "Give its URI" in cluster("fetch", "plain", "--out", tmp_path, status=2)
 
 
