@@ -19,7 +19,7 @@ from raysurv.nn.cox import Ties
 from raysurv.nn.loop import Outcome, Pack, Training, train
 from raysurv.nn.network import Network
 from raysurv.nn.rows import CLINICAL, Layout, Rows
-from raysurv.nn.stack import Stack, Weights, put, slots_of
+from raysurv.nn.stack import Stack, Weights, put_each, slots_of
 from raysurv.parameters import Count, Rule
 
 Members = Annotated[int, Rule(lambda value: 1 <= value <= 100, "must be from 1 to 100")]
@@ -85,8 +85,7 @@ class NeuralStage(Training, Stage):
         copies = self.copies(weights)
         stack = Stack([layout] * len(copies), [0] * len(copies), device=device, known=copies)
         network = self.network([self] * len(copies), stack).eval().requires_grad_(False)
-        for i, own in enumerate(copies):
-            put(dict(slots_of(network)), i, own)
+        put_each(dict(slots_of(network)), dict(enumerate(copies)))
         return network
 
     def infer(

@@ -22,7 +22,7 @@ def quick_products(multiplications: float) -> Iterator[None]:
     """multiplications: those in the largest product to come. A call to oneDNN costs more than a small one."""
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = matmul.fp32_precision
-    matmul.fp32_precision = "bf16" if multiplications >= 2e6 and _onednn_is_exact() else before
+    matmul.fp32_precision = "bf16" if multiplications >= 1.5e6 and _onednn_is_exact() else before
     try:
         yield
     finally:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import sqrt
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -41,16 +41,24 @@ class Linear(Layer):
         self.input_mask = stack.mask(inputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.input_mask is not None and x.requires_grad:  # data is padded with zeros already
-            x = x * self.input_mask
-        members, outputs, inputs = self.weight.shape
-        groups, _, rows = x.shape
-        if groups == members:
-            y = torch.bmm(self.weight, x)
-        else:  # members that share their input are one tall matrix
-            tall = self.weight.view(groups, members // groups * outputs, inputs)
-            y = _unsafe_view(torch.bmm(tall, x), (members, outputs, rows))
-        return y if self.bias is None else y.add_(self.bias.unsqueeze(2))
+        return _affine(self.weight, self.bias, self.masked(x))
+
+    def masked(self, x: Tensor) -> Tensor:
+        """Data is padded with zeros already."""
+        return x * self.input_mask if self.input_mask is not None and x.requires_grad else x
+
+
+def _affine(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    members, outputs, inputs = weight.shape
+    groups, _, rows = x.shape
+    if groups == members:
+        if bias is not None and bias.requires_grad:  # one call less; explanations look for a bare product
+            return torch.baddbmm(bias.unsqueeze(2), weight, x)
+        y = torch.bmm(weight, x)
+    else:  # members that share their input are one tall matrix
+        tall = weight.view(groups, members // groups * outputs, inputs)
+        y = _unsafe_view(torch.bmm(tall, x), (members, outputs, rows))
+    return y if bias is None else y.add_(bias.unsqueeze(2))
 
 
 class Risk(Linear):
@@ -80,11 +88,21 @@ class Joined(nn.Module):
         first, *others = (part(x) for i, (part, x) in pairs if not i or x.shape[1])
         return sum(others, first)
 
+    def above(self, twin: "Joined", xs: Sequence[Tensor]) -> Tensor:
+        """This layer's units and then those of another with the same shapes, from one product an input."""
+        terms = []
+        pairs: Any = zip(self.parts, twin.parts, xs, strict=True)
+        for own, other, x in pairs:
+            bias = None if own.bias is None or other.bias is None else torch.cat([own.bias, other.bias], 1)
+            terms.append(_affine(torch.cat([own.weight, other.weight], 1), bias, own.masked(x)))
+        return sum(terms[1:], terms[0])
+
 
 class BatchNorm(Layer):
     """`torch.nn.BatchNorm1d` for each member, over its real rows only."""
 
     EPS = 1e-5
+    _SMALL = 16_384  # values
 
     def __init__(self, stack: Stack, units: Sizes, momentum: float = 0.1) -> None:
         super().__init__(stack)
@@ -93,7 +111,7 @@ class BatchNorm(Layer):
         self.bias = self.constant("bias", units, value=0)
         self.running_mean = self.constant("running_mean", units, value=0, trained=False)
         self.running_var = self.constant("running_var", units, value=1, trained=False)
-        self.running = [self.running_mean.view(1, -1), self.running_var.view(1, -1)]
+        self.running = [self.running_mean.view(-1), self.running_var.view(-1)]
 
     def forward(self, x: Tensor, row_mask: Tensor | None) -> Tensor:
         """row_mask: (groups, 1, rows), or None if no row is padding."""
@@ -101,9 +119,13 @@ class BatchNorm(Layer):
             return self._normalise(x, self.running_mean, self.running_var)
         members, units, rows = x.shape
         if row_mask is None:
+            channels, affine = members * units, (self.weight.view(-1), self.bias.view(-1))
+            if channels * rows <= self._SMALL:  # fewer calls, to a slower kernel
+                flat = x if members == 1 else x.reshape(1, channels, rows)
+                mean, var = self.running
+                y = torch.native_batch_norm(flat, *affine, mean, var, True, self.momentum, self.EPS)[0]
+                return y if members == 1 else _unsafe_view(y, x.shape)
             # With one sample and a group per unit this is batch norm, through a far quicker CPU kernel.
-            channels = members * units
-            affine = self.weight.view(-1), self.bias.view(-1)
             y, mean, scale = torch.native_group_norm(
                 x.contiguous(), *affine, 1, channels, rows, channels, self.EPS
             )
@@ -114,8 +136,8 @@ class BatchNorm(Layer):
             mean = (x * real).sum(2) / count
             var = ((x - mean.unsqueeze(2)) * real).square().sum(2) / count
             y = self._normalise(x, mean, var)
-            mean, var = mean.detach().view(1, -1), (var.detach() * count / (count - 1)).view(1, -1)
-        torch._foreach_lerp_(self.running, [mean, var], self.momentum)
+            mean, var = mean.detach(), var.detach() * count / (count - 1)
+        torch._foreach_lerp_(self.running, [mean.view(-1), var.view(-1)], self.momentum)
         return y
 
     def _normalise(self, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:
@@ -137,7 +159,8 @@ class Dropout(Layer):
         if not (self.training and self.used):
             return x
         keep = x.new_empty(len(self.rate), *x.shape[1:])
-        torch.ge(self.stack.noise("uniform", self.site, x), self.rate, out=keep).mul_(self.gain)
+        noise = self.stack.noise("uniform", self.site, x).contiguous()  # for one long loop a member
+        torch.ge(noise, self.rate, out=keep).mul_(self.gain)
         if len(x) == len(keep):
             return x * keep
         return (x.unsqueeze(1) * by_group(keep, len(x))).view_as(keep)

@@ -15,7 +15,7 @@ from raysurv.nn.kernels import quick_products
 from raysurv.nn.network import Network
 from raysurv.nn.optim import REVIEW_EVERY, Settings, optimizer_for
 from raysurv.nn.rows import Rows
-from raysurv.nn.stack import Stack, Weights, put, slots_of, take
+from raysurv.nn.stack import Stack, Weights, put_each, slots_of, take_each
 from raysurv.parameters import BatchSize
 
 
@@ -108,14 +108,14 @@ def train(
     slots = dict(slots_of(network))
     optimizer = optimizer_for(slots, settings)
     everything = slots | optimizer.state
+    put_each(everything, {i: member.earlier.state for i, member in enumerate(members)})
     outcomes = []
-    for i, member in enumerate(members):
-        put(everything, i, member.earlier.state)
+    for member in members:
         curve = Curve(**{name: [*values] for name, values in vars(member.earlier.curve).items()})
         outcomes.append(Outcome(curve, member.earlier.weights))
 
     def look(epoch: int, loss: Tensor) -> None:
-        scores, concordances = [], []
+        scores, concordances, keeping = [], [], []
         with torch.no_grad():
             network.eval().settle(feed.whole)
             if valid is not None:
@@ -129,11 +129,13 @@ def train(
             if scores and settings[i].keep == "best":
                 kept = not curve.scores or scores[i] > max(curve.scores)
             if kept and pack.want_weights:
-                outcome.weights = take(slots, i)
+                keeping.append(i)
             curve.epochs.append(epoch)
             curve.losses.append(value)
             curve.scores += scores[i : i + 1]
             curve.concordances += concordances[i : i + 1]
+        for i, weights in zip(keeping, take_each(slots, keeping), strict=True):
+            outcomes[i].weights = weights
 
     scored, seeds = looks(pack.stop), [member.seed for member in groups]
     rows = min(len(members[0].train), shared.batch_size or inf)
@@ -154,6 +156,7 @@ def train(
                 look(epoch + 1, torch.stack(losses).mean(0))
                 if all(outcome.curve.diverged for outcome in outcomes):
                     break
-    for i, outcome in enumerate(outcomes if pack.want_state else ()):
-        outcome.state = take(everything, i)
+    if pack.want_state:
+        for outcome, state in zip(outcomes, take_each(everything, range(len(members))), strict=True):
+            outcome.state = state
     return outcomes

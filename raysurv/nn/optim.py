@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, compress, groupby
 from typing import Literal
 
 import torch
@@ -36,14 +36,16 @@ class Optimizer(ABC):
         self.trained = {name: slot for name, slot in slots.items() if slot.tensor.requires_grad}
         self.parameters = [slot.tensor for slot in self.trained.values()]
         self.weights = [parameter.detach() for parameter in self.parameters]
-        self.members, self.ones = members, self.weights[0].new_ones(len(members))
+        self.members = members
         self.state: dict[str, Slot] = {}
         self.l2 = self._spread([member.l2 for member in members]) if any(m.l2 for m in members) else []
         self.l1 = self._spread([member.l1 for member in members]) if any(m.l1 for m in members) else []
         self.rates: list[float] = []
         self.lr: list[Tensor] = []
         self.reviews = any(member.lr_backoff < 1 for member in members)
+        self.decays, self.stale = any(member.lr_decay for member in members), True
         if self.reviews:
+            self.backoff = self.weights[0].new_tensor([member.lr_backoff for member in members])
             self.gain, self.objective = self._number("gain", 1), self._number("objective", torch.inf)
 
     def review(self, loss: Tensor) -> None:
@@ -52,11 +54,14 @@ class Optimizer(ABC):
         for penalties, power in ((self.l1, 1), (self.l2, 2)):
             for weight, penalty in zip(self.weights, penalties, strict=False):
                 objective += weight.abs().pow_(power).flatten(1).sum(1) * penalty.view(-1) / power
-        backoff = loss.new_tensor([member.lr_backoff for member in self.members])
-        self.gain *= backoff.where(objective > _RISE * self.objective, 1)
+        self.gain *= self.backoff.where(objective > _RISE * self.objective, 1)
         self.objective.copy_(objective)
+        self.stale = True
 
     def start_epoch(self, epoch: int) -> None:
+        if not self.stale:
+            return
+        self.stale = self.decays
         rates = [member.lr / (1 + member.lr_decay * epoch) for member in self.members]
         if self.reviews:
             rates = [rate * gain for rate, gain in zip(rates, self.gain.tolist(), strict=True)]
@@ -65,10 +70,9 @@ class Optimizer(ABC):
 
     def step(self, loss: Tensor, number: int) -> None:
         """loss: (members,). `number` counts the steps from 1."""
-        grads = [
-            grad.contiguous()
-            for grad in torch.autograd.grad(loss, self.parameters, self.ones, materialize_grads=True)
-        ]
+        # Of the sum: given gradients to start from, torch would first import SymPy.
+        found = torch.autograd.grad(loss.sum(), self.parameters, materialize_grads=True)
+        grads = [grad.contiguous() for grad in found]
         if self.l1:
             torch._foreach_addcmul_(grads, torch._foreach_sign(self.weights), self.l1)
         self._update(grads, number)
@@ -140,11 +144,11 @@ class Sgd(Optimizer):
 class Adam(Optimizer):
     """The fused kernel takes one rate and penalty, so it is called for each run of members that share them.
 
-    If the runs are too small to repay a call, it is called once, at rate 1 and full decay on a scratch
-    tensor. That leaves the bare move there, to be scaled by each member's rate.
+    Tensors that are too small to repay so many calls share one, at rate 1 and full decay on scratch
+    tensors. That leaves the bare move there, to be scaled by each member's rate.
     """
 
-    _WORTH_A_CALL = 25_000  # weights
+    _WORTH_A_CALL = 5_000  # weights, on a CPU
 
     def __init__(self, slots: Mapping[str, Slot], members: Sequence[Settings]) -> None:
         super().__init__(slots, members)
@@ -152,30 +156,40 @@ class Adam(Optimizer):
         self.number = self.weights[0].new_zeros(())
         self.lengths = _runs(members)
         self.firsts = [0, *accumulate(self.lengths[:-1])]
+        extra_calls = len(self.lengths) - 1
+        self.large = [
+            not extra_calls or (weight.is_cpu and weight.numel() >= self._WORTH_A_CALL * extra_calls)
+            for weight in self.weights
+        ]
+        self.small = [not large for large in self.large]
         self.runs = list(zip(*map(self._by_run, (self.weights, self.mean, self.square)), strict=True))
-        by_run = sum(weight.numel() for weight in self.weights) >= self._WORTH_A_CALL * (len(self.runs) - 1)
-        self.moves = [] if by_run else [torch.zeros_like(weight) for weight in self.weights]
+        self.moves = [torch.zeros_like(weight) for weight in self._small(self.weights)]
 
     def _by_run(self, tensors: list[Tensor]) -> list[list[Tensor]]:
-        return list(
-            map(list, zip(*(tensor.split_with_sizes(self.lengths) for tensor in tensors), strict=True))
-        )
+        """For each run, its part of the large ones."""
+        if len(self.lengths) == 1:
+            return [tensors]
+        parts = (tensor.split_with_sizes(self.lengths) for tensor in compress(tensors, self.large))
+        return list(map(list, zip(*parts, strict=True)))
+
+    def _small(self, tensors: list[Tensor]) -> list[Tensor]:
+        return list(compress(tensors, self.small))
 
     def _update(self, grads: list[Tensor], number: int) -> None:
         fixed: dict = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
-        steps = [self.number.fill_(number)] * len(grads)
-        if self.moves:
-            self._penalise(grads)
-            torch._fused_adamw_(
-                self.moves, grads, self.mean, self.square, [], steps, lr=1.0, weight_decay=1.0, **fixed
-            )
-            torch._foreach_addcmul_(self.weights, self.moves, self.lr)
-            return
+        self.number.fill_(number)
         for first, (weights, mean, square), own in zip(
-            self.firsts, self.runs, self._by_run(grads), strict=True
+            self.firsts, self.runs, self._by_run(grads), strict=False
         ):
-            lr, l2 = self.rates[first], self.members[first].l2
+            lr, l2, steps = self.rates[first], self.members[first].l2, [self.number] * len(own)
             torch._fused_adam_(weights, own, mean, square, [], steps, lr=lr, weight_decay=l2, **fixed)
+        if self.moves:
+            weights, own, mean, square = map(self._small, (self.weights, grads, self.mean, self.square))
+            if self.l2:
+                torch._foreach_addcmul_(own, weights, self._small(self.l2))
+            steps = [self.number] * len(own)
+            torch._fused_adamw_(self.moves, own, mean, square, [], steps, lr=1.0, weight_decay=1.0, **fixed)
+            torch._foreach_addcmul_(weights, self.moves, self._small(self.lr))
 
 
 def optimizer_for(slots: Mapping[str, Slot], members: Sequence[Settings]) -> Optimizer:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from raysurv.nn.stack import Layer, Sizes, Stack
 
 
 class _Pattern:
-    """A sparse matrix's rows in compressed form; `source` says which weight each entry holds."""
+    """A sparse matrix's rows in compressed form. `source` says which weight each entry holds, if not its own."""
 
     def __init__(
         self, rows: np.ndarray, columns: np.ndarray, source: np.ndarray, shape: tuple[int, int], device: Any
@@ -21,38 +20,43 @@ class _Pattern:
         order = np.lexsort((columns, rows))
         self.starts = torch.from_numpy(np.searchsorted(rows[order], np.arange(shape[0] + 1))).to(device)
         self.columns = torch.from_numpy(columns[order]).to(device)
-        self.source = torch.from_numpy(source[order]).to(device)
+        in_order = np.array_equal(source[order], np.arange(len(order)))
+        self.source = None if in_order else torch.from_numpy(source[order]).to(device)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
             zeros = torch.zeros(len(order), device=device)
             self.csr = torch.sparse_csr_tensor(self.starts, self.columns, zeros, shape, check_invariants=True)
 
     def times(self, weight: Tensor, dense: Tensor) -> Tensor:
         # A weighted sum of looked-up rows is a sparse product, and its kernel is twice as fast as CSR's.
-        values = weight.view(-1).index_select(0, self.source)
-        return embedding_bag(
-            self.columns, dense, self.starts, mode="sum", per_sample_weights=values, include_last_offset=True
-        )
+        values = weight[: len(self.columns)] if self.source is None else weight.index_select(0, self.source)
+        return torch.embedding_bag(dense, self.columns, self.starts, False, 0, False, values, True)[0]
+
+    def sampled(self, left: Tensor, right: Tensor, weights: int) -> Tensor:
+        """The entries of `left @ right.T` that the pattern has, in the order of that many weights."""
+        entries = torch.sparse.sampled_addmm(self.csr, left, right.T, beta=0).values()
+        if self.source is None:
+            return torch.constant_pad_nd(entries, (0, weights - len(entries)))
+        return entries.new_zeros(weights).scatter_(0, self.source, entries)
 
 
 class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, x: Tensor, pattern: _Pattern, transposed: _Pattern) -> Tensor:
-        ctx.save_for_backward(weight, x)
-        ctx.patterns = pattern, transposed
-        return pattern.times(weight.detach(), x.detach())
+        ctx.shapes, ctx.patterns = (weight.shape, x.shape), (pattern, transposed)
+        ctx.weight, ctx.x = weight.detach().view(-1), x.detach().flatten(0, 1).contiguous()
+        return pattern.times(ctx.weight, ctx.x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
-        weight, x = (saved.detach() for saved in ctx.saved_tensors)
         pattern, transposed = ctx.patterns
-        grad = grad.contiguous()
-        to_weight = None
+        grad, to_weight, to_x = grad.contiguous(), None, None
         if ctx.needs_input_grad[0]:
-            entries = torch.sparse.sampled_addmm(pattern.csr, grad, x.T, beta=0).values()
-            to_weight = (
-                weight.new_zeros(weight.numel()).index_copy_(0, pattern.source, entries).view_as(weight)
-            )
-        return to_weight, transposed.times(weight, grad) if ctx.needs_input_grad[1] else None, None, None
+            # The weights are in the order of one of the two patterns, unless there is padding among them.
+            own, *sides = (transposed, ctx.x, grad) if transposed.source is None else (pattern, grad, ctx.x)
+            to_weight = own.sampled(*sides, len(ctx.weight)).view(ctx.shapes[0])
+        if ctx.needs_input_grad[1]:
+            to_x = transposed.times(ctx.weight, grad).view(ctx.shapes[1])
+        return to_weight, to_x, None, None
 
 
 class SparseLinear(Layer):
@@ -76,7 +80,7 @@ class SparseLinear(Layer):
         groups, _, rows = x.shape
         if groups not in self._patterns:
             self._patterns[groups] = self._blocks(groups)
-        y = _SparseProduct.apply(self.weight, x.reshape(-1, rows).contiguous(), *self._patterns[groups])
+        y = _SparseProduct.apply(self.weight, x, *self._patterns[groups])
         return y.view(-1, self.outputs, rows)
 
     def _blocks(self, groups: int) -> tuple[_Pattern, _Pattern]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -109,7 +110,19 @@ class Slot:
     def part(self, member: int, of: Tensor | None = None) -> Tensor:
         """A view of the member's part of this tensor, or of another with the same shape."""
         whole = self.tensor.detach() if of is None else of
-        return whole[member][tuple(slice(sizes[member]) for sizes in self.axes)]
+        return whole[self.place(member)]
+
+    def place(self, member: int) -> tuple[int | slice, ...]:
+        return member, *(slice(sizes[member]) for sizes in self.axes)
+
+    def fill(self, values: Mapping[int, np.ndarray | float]) -> None:
+        """Sets some members' parts, with one copy to the device."""
+        if values:
+            host = self.tensor.detach().cpu()
+            array = host.numpy()
+            for member, value in values.items():
+                array[self.place(member)] = value
+            self.tensor.detach().copy_(host)
 
 
 class Layer(nn.Module):
@@ -122,17 +135,19 @@ class Layer(nn.Module):
 
     def constant(self, name: str, *axes: Sizes, value: float, trained: bool = True) -> Tensor:
         slot = self._add(name, axes, trained)
-        for member in range(len(self.stack) if value else 0):
-            slot.part(member).fill_(value)
+        slot.fill(dict.fromkeys(range(len(self.stack) if value else 0), value))
         return slot.tensor
 
     def uniform(self, name: str, *axes: Sizes, bounds: Sequence[float | np.ndarray]) -> Tensor:
         """Weights in ±bound. Each member's are drawn from its own seed, at its own shape."""
         slot, site = self._add(name, axes, trained=True), self.stack.site()
-        for member, (seed, bound) in enumerate(zip(self.stack.seeds, bounds, strict=True)):
-            part = slot.part(member)
-            draw = np.random.default_rng([seed, site]).random(tuple(part.shape), dtype=np.float32)
-            part.copy_(torch.from_numpy((2 * draw - 1) * bound))
+
+        @cache
+        def draw(seed: int, *shape: int) -> np.ndarray:
+            return 2 * np.random.default_rng([seed, site]).random(shape, dtype=np.float32) - 1
+
+        members = enumerate(zip(bounds, self.stack.seeds, *axes, strict=True))
+        slot.fill({member: draw(*own) * bound for member, (bound, *own) in members})
         return slot.tensor
 
     def _add(self, name: str, axes: tuple[Sizes, ...], trained: bool) -> Slot:
@@ -147,12 +162,21 @@ def slots_of(module: nn.Module) -> Iterator[tuple[str, Slot]]:
             yield from ((f"{path}.{name}".lstrip("."), slot) for name, slot in layer.slots.items())
 
 
+def take_each(slots: Mapping[str, Slot], members: Sequence[int]) -> list[Weights]:
+    """A copy of each of those members' tensors."""
+    arrays = {name: slot.tensor.detach().cpu().numpy() for name, slot in slots.items()} if members else {}
+    return [{name: arrays[name][slot.place(i)].copy() for name, slot in slots.items()} for i in members]
+
+
 def take(slots: Mapping[str, Slot], member: int) -> Weights:
-    """A copy of one member's tensors."""
-    return {name: slot.part(member).cpu().numpy().copy() for name, slot in slots.items()}
+    return take_each(slots, [member])[0]
+
+
+def put_each(slots: Mapping[str, Slot], members: Mapping[int, Weights]) -> None:
+    """Sets those of each member's tensors that its weights name. Stages hand on weights by name."""
+    for name, slot in slots.items():
+        slot.fill({member: weights[name] for member, weights in members.items() if name in weights})
 
 
 def put(slots: Mapping[str, Slot], member: int, weights: Weights) -> None:
-    """Sets those of a member's tensors that `weights` names. Stages hand on weights by name."""
-    for name in slots.keys() & weights.keys():
-        slots[name].part(member).copy_(torch.tensor(weights[name]))
+    put_each(slots, {member: weights})

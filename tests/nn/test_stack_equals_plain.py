@@ -72,6 +72,9 @@ CASES = {
     "aecox-shallow": case("aecox", TWO, WIDTHS | {"l1": [0.01, 0, 0.1, 0.001]}, layers=0),
     "ewas": case("ewas", JOINT, {}, clusters=16, embedding=4, batch_size=16),
     "ewas-full-batch": case("ewas", JOINT, {}, clusters=16, embedding=4, batch_size=None),
+    "ewas-wide": case(
+        "ewas", JOINT | {"omics": 600}, {}, clusters=600, embedding=150, batch_size=16, optimizer="sgd"
+    ),
     "autoencoder": (varied(Autoencoding(widths=(8, 4), batch_size=16)), {"omics": 16}),
     "autosurv": case("autosurv", TWO, WIDTHS | {"input_dropout": [0.3, 0.1, 0, 0.2]}),
     "salmon": case("salmon", TWO),
@@ -197,8 +200,18 @@ def test_weights_and_outputs_equal_plain_models_after_training(case, device):
             )
 
 
-def test_skipping_the_loss_value_keeps_the_gradient():
-    _, _, network, _, batch = build("vae", "cpu")
+@pytest.mark.parametrize("case", ["vae", "cox_pasnet", "autoencoder", "deepsurv-adam"])
+def test_a_member_alone_equals_its_plain_model(case, device):
+    settings, pack, _, twins, _ = build(case, device)
+    (outcome,) = type(settings[1]).fit(settings[1:2], replace(pack, members=pack.members[1:2]))
+    twins[1].train()
+    for name, value in twins[1].model.values().items():
+        assert_allclose(outcome.weights[name], value, rtol=1e-3, atol=2e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("case", ["vae", "autoencoder", "aecox"])
+def test_skipping_the_loss_value_keeps_the_gradient(case):
+    _, _, network, _, batch = build(case, "cpu")
     weights = [slot.tensor for _, slot in slots_of(network) if slot.tensor.requires_grad]
     measured, skipped = (torch.autograd.grad(network.loss(batch, m).sum(), weights) for m in (True, False))
     assert all(map(torch.equal, measured, skipped))

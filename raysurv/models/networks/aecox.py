@@ -105,7 +105,6 @@ class _Network(RiskNetwork):
         x, risk = self.code_and_risk(batch)
         for linear in self.decoder:
             x = linear(x).relu_()
-        error = sum(of(last(x), batch) for of, last in zip(self.errors, self.last, strict=True)) / len(
-            self.last
-        )
+        errors = [of(last(x), batch, measure) for of, last in zip(self.errors, self.last, strict=True)]
+        error = sum(errors) / len(errors)
         return self.share * error + (1 - self.share) * cox_loss(risk, batch.sets, measure=measure)

@@ -123,7 +123,7 @@ class _Autoencoder(Reconstruction):
         x = self.encoder(batch)
         for layer in reversed(self.decoder):
             x = layer(x, batch)
-        return self.error(self.output(x), batch)
+        return self.error(self.output(x), batch, measure)
 
 
 class _Survival(RiskNetwork):

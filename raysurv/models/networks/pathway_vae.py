@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal, Self
 
 import torch
@@ -12,7 +13,7 @@ from raysurv.models.pathways import gene_block, pathway_counts, pathway_linear
 from raysurv.nn.batches import Batch
 from raysurv.nn.layers import BatchNorm, Joined, Linear
 from raysurv.nn.network import Network
-from raysurv.nn.reconstruction import cross_entropy, row_mean
+from raysurv.nn.reconstruction import cross_entropy, sample_code
 from raysurv.nn.rows import CLINICAL, Layout
 from raysurv.nn.stack import Sizes, Stack
 from raysurv.parameters import Count, Penalty, Rate, Share
@@ -88,7 +89,7 @@ class Encoder(nn.Module):
 
     def hidden(self, batch: Batch) -> list[Tensor]:
         return [
-            self.pathways(batch.blocks[block], batch).relu() if block == self.genes else batch.blocks[block]
+            self.pathways(batch.blocks[block], batch).relu_() if block == self.genes else batch.blocks[block]
             for block in self.blocks
         ]
 
@@ -111,7 +112,7 @@ class _Decoder(nn.Module):
     def forward(self, code: Tensor, batch: Batch, measure: bool) -> Tensor:
         """The block's reconstruction loss, over the rows that have the block."""
         x = self.norm(self.linear(code), batch.row_mask)
-        logits = x if self.genes is None else self.genes(x.relu(), batch)
+        logits = x if self.genes is None else self.genes(x.relu_(), batch)
         return cross_entropy(
             logits, batch.blocks[self.block], batch.shares[self.block], self.mask, measure=measure
         )
@@ -142,16 +143,14 @@ class Vaes(Network):
     def loss_and_means(self, batch: Batch, measure: bool) -> tuple[Tensor, list[Tensor]]:
         kl_weight = self.stack.values([m.kl_weight(self.stack.epoch) for m in self.settings]).view(-1)
         losses, means = [], []
-        for encoder, log_variance_of, decoders, site in self.parts:
-            hidden = encoder.hidden(batch)
-            mean, log_variance = encoder.mean(hidden), log_variance_of(hidden)
-            deviation = (0.5 * log_variance).exp()
-            code = mean + deviation * self.stack.noise("normal", site, mean)
-            divergence = 0.5 * (mean * mean + deviation * deviation - log_variance - 1)  # zero for padding
-            shares = torch.stack([batch.shares[block] for block in encoder.blocks]).amax(0)
-            losses += [kl_weight * row_mean(divergence, shares), *(d(code, batch, measure) for d in decoders)]
+        for encoder, log_variance, decoders, site in self.parts:
+            moments = encoder.mean.above(log_variance, encoder.hidden(batch))
+            mean = moments[:, : moments.shape[1] // 2]
+            shares = reduce(torch.maximum, [batch.shares[block] for block in encoder.blocks])
+            code, divergence = sample_code(moments, self.stack.noise("normal", site, mean), shares, measure)
+            losses += [kl_weight * divergence, *(decoder(code, batch, measure) for decoder in decoders)]
             means.append(mean)
-        return torch.stack(losses).sum(0), means
+        return sum(losses[1:], losses[0]), means
 
     def score(self, batch: Batch) -> Tensor:
         """Minus the reconstruction loss from μ."""
