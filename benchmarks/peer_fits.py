@@ -3,6 +3,7 @@
 A fold is a dict of "train" and "valid" rows, each a dict of arrays with the samples in rows.
 """
 
+from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
@@ -33,15 +34,35 @@ def optimizer_for(config):
     return tt.optim.SGD(config["lr"], momentum=config["momentum"], weight_decay=config["l2"])
 
 
-def deepsurv(config, fold):
+def perceptron(config, fold):
     widths, inputs = [config["width"]] * config["layers"], fold["train"]["x"].shape[1]
-    network = tt.practical.MLPVanilla(
+    return tt.practical.MLPVanilla(
         inputs, widths, 1, batch_norm=False, dropout=config["dropout"], output_bias=False, w_init_=None
     )
-    return cox_fit(network, optimizer_for(config), config, fold)
 
 
-def ewas(config, fold):
+def deepsurv(config, fold):
+    return cox_fit(perceptron(config, fold), optimizer_for(config), config, fold)
+
+
+def deepsurv_epochs(config, fold):
+    """Yields the validation C after each epoch. The comparable pairs are found once, so it costs little."""
+    train, valid = fold["train"], fold["valid"]
+    model = CoxPH(perceptron(config, fold), optimizer_for(config))
+    outcome = train["time"].astype("f"), train["event"].astype("f")
+    batches = model.make_dataloader((train["x"], outcome), config["batch_size"], shuffle=True)
+    time, event, x = valid["time"], valid["event"], torch.from_numpy(valid["x"])
+    outlives = (time > time[:, None]) | ((time == time[:, None]) & ~event)
+    earlier, later = np.nonzero(event[:, None] & outlives)
+    for _ in range(config["epochs"]):
+        model.fit_dataloader(batches, verbose=False)
+        with torch.no_grad():
+            risk = model.net.eval()(x)[:, 0].numpy()
+        model.net.train()
+        yield float(np.sign(risk[earlier] - risk[later]).mean() + 1) / 2
+
+
+def pretrained_encoder(config, fold):
     def dense(inputs, outputs):
         linear = nn.Linear(inputs, outputs)
         nn.init.xavier_uniform_(linear.weight)
@@ -60,6 +81,13 @@ def ewas(config, fold):
                     optimizer.zero_grad()
                     nn.functional.mse_loss(autoencoder(batch := x[rows]), batch).backward()
                     optimizer.step()
+    encoder.zero_grad()
+    return encoder
+
+
+def ewas(config, fold):
+    """It pretrains unless the fold comes with an "encoder"."""
+    encoder = deepcopy(fold["encoder"]) if "encoder" in fold else pretrained_encoder(config, fold)
     network = nn.Sequential(
         encoder, nn.Dropout(config["dropout"]), nn.Linear(config["widths"][-1], 1, bias=False)
     )

@@ -1,10 +1,13 @@
 """Times `raysurv run` beside Ray Tune + pycox and Optuna + pycox, on the same fits and two cores.
 
-usage: search.py DATA reference|deepsurv|autosurv|ewas [--sample N]
+usage: search.py DATA reference|deepsurv|autosurv|ewas|finetuning [--sample N] [--epochs N]
 
 raysurv is timed as a whole process, with its all-rows search and its refits. A peer is timed on a sample of
 the five outer splits' trials, on features that are ready, and its whole time is its start-up plus the
 mean trial's time × the trials / 2 cores. Both sides train every fit to its last epoch.
+
+`finetuning` searches 12 configurations on each encoder of `ewas` with 1,024 clusters. raysurv first pretrains
+its encoders, for 5 epochs a depth; the peers are given theirs.
 """
 
 import argparse
@@ -29,9 +32,10 @@ from raysurv.study.load import load_study
 
 HERE = Path(__file__).resolve().parent
 GRID = {"lr": [1e-4, 3e-4, 1e-3, 3e-3], "l2": [1e-4, 1e-3, 1e-2, 1e-1], "dropout": [0.1, 0.2, 0.3, 0.5]}
+FINETUNING = {"lr": [3e-5, 1e-4, 3e-4], "l2": [0.0, 1e-3], "dropout": [0.1, 0.3]}
 
 
-def study_for(workload, data, scratch):
+def study_for(workload, data, scratch, epochs=None, early_stopping=False):
     glioma, kirc = data / "cohorts/tcga-glioma-methylation", data / "cohorts/tcga-kirc"
     search, model = {"scheduler": "none"}, {"model": workload, "space": {"keep": "last"}}
     cohort = {"root": str(kirc), "omics": {"mrna": "mrna.parquet", "mirna": "mirna.parquet"}}
@@ -53,9 +57,17 @@ def study_for(workload, data, scratch):
     elif workload == "ewas":  # two arms, so that `best` asks for the inner fits of its one-point space
         cohort = {"root": str(glioma), "omics": {"methylation": "methylation.parquet"}}
         model["compare"] = {"embedding": [16, 32]}
+    elif workload == "finetuning":
+        cohort = {"root": str(glioma), "omics": {"methylation": "methylation.parquet"}}
+        space = {"clusters": 1024, "keep": "last"} | FINETUNING
+        model, search["sampler"] = {"model": "ewas", "pretrain": {"epochs": 5}, "space": space}, "grid"
     else:
         cohort |= {"covariates": ["age", "sex", "race", "stage", "grade"]}
         cohort |= {"gene_sets": str(data / "annotation/ReactomePathways.gmt")}
+    if epochs:
+        search["max_epochs"] = epochs
+    if early_stopping:
+        search["scheduler"], model["space"]["keep"] = "halving", "best"
     cohort |= {"clinical": "clinical.csv", "time_unit": "months"}
     (scratch / "study.yaml").write_text(
         yaml.safe_dump({"cohort": cohort, "models": [model], "search": search}, sort_keys=False)
@@ -65,7 +77,7 @@ def study_for(workload, data, scratch):
 
 def timed(*command):
     began = time.time()
-    environment = os.environ | {"PYTHONPATH": str(HERE)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])}
     subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True, env=environment)
     return time.time() - began
 
@@ -87,8 +99,8 @@ def folds_for(plan, arm, config, split):
     return folds
 
 
-def peer_trials(plan, sample):
-    """(kind, settings, folds) for each sampled row of trials.parquet."""
+def peer_trials(plan, sample, pretrained=False):
+    """(kind, settings, folds) for each sampled row of trials.parquet. pretrained: `ewas` is given its encoders."""
     arms, ready, trials = {arm.name: arm for arm in plan.arms}, {}, []
     for row in sample.itertuples():
         arm, config = arms[row.model], json.loads(row.config)
@@ -98,6 +110,8 @@ def peer_trials(plan, sample):
             kind, settings = ("vae", settings["pretrain"]) if row.stage == "pretrain" else ("head", settings)
         if (kind, row.split) not in ready:
             folds = folds_for(plan, arm, config, row.split)
+            if pretrained:
+                folds = [fold | {"encoder": peer_fits.pretrained_encoder(settings, fold)} for fold in folds]
             encoded = (peer_fits.on_latents(settings["pretrain"], fold) for fold in folds)
             ready[kind, row.split] = list(encoded) if kind == "head" else folds
         trials.append((kind, settings, ready[kind, row.split]))
@@ -107,23 +121,25 @@ def peer_trials(plan, sample):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda path: Path(path).resolve())
-    parser.add_argument("workload", choices=["reference", "deepsurv", "autosurv", "ewas"])
+    parser.add_argument("workload", choices=["reference", "deepsurv", "autosurv", "ewas", "finetuning"])
     parser.add_argument("--sample", type=int, default=32, help="trials of three fits that each peer runs")
+    parser.add_argument("--epochs", type=int, help="at most this many, to try the benchmark out")
     arguments = parser.parse_args()
+    finetuning = arguments.workload == "finetuning"
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        study = study_for(arguments.workload, arguments.data, scratch)
+        study = study_for(arguments.workload, arguments.data, scratch, arguments.epochs)
         ours = timed("-m", "raysurv", "run", study, "--out", scratch / "run")
         trials = pd.read_parquet(scratch / "run/tables/trials.parquet")
         training = trials.seconds.sum() / 2
         trials = trials.query("split >= 0 and model != 'clinical_cox'")
-        pool = (
-            trials.query("split == 0") if arguments.workload == "autosurv" else trials
-        )  # one encoder to prepare
+        on_encoders = finetuning or arguments.workload == "autosurv"  # those of one split are prepared
+        pool = trials.query("split == 0") if on_encoders else trials
         sample = pool.groupby("stage").sample(frac=min(1, arguments.sample / len(pool)), random_state=0)
         print(f"{arguments.workload}: {3 * len(trials)} fits, of which a peer runs {3 * len(sample)}")
-        print(f"raysurv  {ours:7.1f} s, of which {training:.1f} s in scored packs")
-        payload = pickle.dumps(peer_trials(make_plan(load_study(study)), sample))
+        shared = f"{trials.seconds.sum() / 2:.1f} s for the fits that the peers have too"
+        print(f"raysurv  {ours:7.1f} s, of which {training:.1f} s in scored packs, {shared}")
+        payload = pickle.dumps(peer_trials(make_plan(load_study(study)), sample, finetuning))
         for peer in ("tune", "optuna"):
             (scratch / peer).mkdir()
             (scratch / peer / "trials.pickle").write_bytes(payload)
