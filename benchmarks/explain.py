@@ -51,7 +51,6 @@ def plan_of(data, cohort, layer, model):
 
 def trained(plan, device):
     """The first split's surface, training and test patients, and the twin's risk as a function of arrays."""
-    import plain
     from inline import Inline
 
     arm = plan.arms[0]
@@ -59,11 +58,19 @@ def trained(plan, device):
         chosen = Selection(arm.typical, list(arm.recipe(arm.typical).stops), 0, [])
         fitted = Inline(plan, folder, device=device).refit(arm.name, 0, chosen)
     surface = Surface(fitted, plan.cohort, device)
-    twin = (
-        plain.TWINS[type(fitted.model).__name__](fitted.weights, fitted.model, surface.layout)
-        .eval()
-        .to(device)
-    )
+    training, test = plan.splits.training[0].whole.train, plan.splits.test[0]
+    return surface, plan.cohort.take(training), plan.cohort.take(test), twin_risk(surface, device)
+
+
+def twin_of(surface):
+    import plain
+
+    fitted = surface.fitted
+    return plain.TWINS[type(fitted.model).__name__](fitted.weights, fitted.model, surface.layout).eval()
+
+
+def twin_risk(surface, device="cpu"):
+    twin = twin_of(surface).to(device)
 
     @torch.no_grad()
     def risk(x):
@@ -73,19 +80,35 @@ def trained(plan, device):
         with quick_products(len(x) * x.shape[1] * 48):
             return twin(dict(zip(surface.layout.widths, parts, strict=True)), None).double().cpu().numpy()
 
-    return (
-        surface,
-        plan.cohort.take(plan.splits.training[0].whole.train),
-        plan.cohort.take(plan.splits.test[0]),
-        risk,
-    )
+    return risk
+
+
+def shap_kernel(risk, explainer):
+    """shap's explainer, with the same centres."""
+    import shap
+    from shap.utils._legacy import DenseData
+
+    centres, weights = (part.double().cpu().numpy() for part in explainer.centres)
+    return shap.KernelExplainer(risk, DenseData(centres.T, list(range(len(centres))), None, weights))
+
+
+def sklearn_permutation(risk, x, test, repeats=5):
+    from sklearn.base import BaseEstimator
+    from sklearn.inspection import permutation_importance as theirs
+    from sksurv.metrics import concordance_index_censored
+
+    class Fitted(BaseEstimator):
+        def fit(self, x, y):
+            return self
+
+        def score(self, x, y):
+            return concordance_index_censored(test.event, test.time, risk(x))[0]
+
+    return theirs(Fitted(), x, test.time, n_repeats=repeats, random_state=0)
 
 
 def kernel(data, device):
     """Both sides use the same 20 centres. The reference is shap's own, with 16 times its default coalitions."""
-    import shap
-    from shap.utils._legacy import DenseData
-
     for clusters, checked in ((128, 4), (1024, 2)):
         model = {"model": "ewas", "space": {"clusters": clusters, "epochs": 40}, "pretrain": {"epochs": 5}}
         surface, training, test, risk = trained(
@@ -95,9 +118,8 @@ def kernel(data, device):
             test.take(np.arange(64)),
             Explainer(surface, training, training, ExplainSpec(), 0),
         )
-        centres, weights = (part.double().cpu().numpy() for part in explainer.centres)
-        theirs = shap.KernelExplainer(risk, DenseData(centres.T, list(range(len(centres))), None, weights))
-        x, default = surface.inputs(patients)[0].T.cpu().numpy()[:checked], 2 * len(centres) + 2048
+        theirs = shap_kernel(risk, explainer)
+        x, default = surface.inputs(patients)[0].T.cpu().numpy()[:checked], 2 * len(surface.columns) + 2048
         np.random.seed(0)
         peer, peer_time = timed(lambda e=theirs, x=x: e.shap_values(x, l1_reg=False, silent=True), device)
         truth = np.mean(
@@ -118,10 +140,6 @@ def kernel(data, device):
 
 
 def permutation(data, device):
-    from sklearn.base import BaseEstimator
-    from sklearn.inspection import permutation_importance as theirs
-    from sksurv.metrics import concordance_index_censored
-
     space = {
         "max_features": 1500,
         "layers": 2,
@@ -135,17 +153,10 @@ def permutation(data, device):
     surface, _, test, risk = trained(plan_of(data, "tcga-kirc", "mrna", model), device)
     x, sets = np.ascontiguousarray(surface.inputs(test)[0].T.cpu().numpy()), list(np.arange(1500)[:, None])
 
-    class Fitted(BaseEstimator):
-        def fit(self, x, y):
-            return self
-
-        def score(self, x, y):
-            return concordance_index_censored(test.event, test.time, risk(x))[0]
-
     permutation_importance(surface, test, sets[:9], repeats=5, seed=0)
     with quick_products(np.inf):
         ours, our_time = timed(lambda: permutation_importance(surface, test, sets, repeats=5, seed=0), device)
-    peer, peer_time = timed(lambda: theirs(Fitted(), x, test.time, n_repeats=5, random_state=0), device)
+    peer, peer_time = timed(lambda: sklearn_permutation(risk, x, test), device)
     agreement = np.corrcoef(ours["drops"].mean(1), peer.importances_mean)[0, 1]
     print(
         f"{x.shape}: {our_time:.2f} s against {peer_time:.1f} s: {peer_time / our_time:.0f}×; r = {agreement:.2f}"

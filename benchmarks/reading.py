@@ -69,18 +69,25 @@ def memory(folder):
     watched("run", study, "--out", folder / "run")
 
 
-def watched(*words):
-    """Resident memory summed over the processes counts shared pages many times; proportional, once."""
+def watch(*words):
+    """A command's seconds, and its peak GB: resident, which counts shared pages in every process, and proportional."""
     began, peak = time.time(), np.zeros(2)
     command = psutil.Popen([sys.executable, "-m", "raysurv", *map(str, words)], stdout=subprocess.DEVNULL)
-    while command.poll() is None:
+    while command.returncode is None:
         with suppress(psutil.NoSuchProcess):
             used = [process.memory_full_info() for process in [command, *command.children(recursive=True)]]
             peak = np.maximum(peak, np.sum([(one.rss, one.pss) for one in used], axis=0) / 1e9)
-        time.sleep(0.25)
-    assert command.returncode == 0
+        with suppress(psutil.TimeoutExpired):
+            command.wait(0.25)
+    if command.returncode:
+        raise RuntimeError(f"raysurv {words[0]} ended with status {command.returncode}")
+    return time.time() - began, *peak
+
+
+def watched(*words):
+    seconds, resident, proportional = watch(*words)
     print(
-        f"raysurv {words[0]}: {time.time() - began:.1f} s; {peak[0]:.1f} GB resident, {peak[1]:.1f} GB proportional"
+        f"raysurv {words[0]}: {seconds:.1f} s; {resident:.1f} GB resident, {proportional:.1f} GB proportional"
     )
 
 
