@@ -19,6 +19,14 @@ class Layer:
     def present(self) -> np.ndarray:
         return self.row >= 0
 
+    def widened(self, names: np.ndarray) -> Self:
+        """With the columns `names`, among which its own stand in their order. The others are missing."""
+        values = np.full((len(self.row), len(names)), np.nan, np.float32)
+        values[:, np.isin(names, self.names) if len(names) > len(self.names) else slice(None)] = self.values[
+            self.row
+        ]
+        return type(self)(names, values, np.where(self.present, np.arange(len(values)), -1))
+
 
 @dataclass(frozen=True)
 class Cohort:

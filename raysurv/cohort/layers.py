@@ -16,7 +16,7 @@ from raysurv.study.schema import CohortSpec, LayerSpec
 from raysurv.tables.cells import MISSING, bare
 from raysurv.tables.formats import open_matrix
 from raysurv.tables.source import Source
-from raysurv.tables.table import Table
+from raysurv.tables.table import NoSamples, Table
 
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d{6,})\.\d+")
 _MADE_A_DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Feb)$|\d{4}-\d\d-\d\d")
@@ -85,7 +85,7 @@ class LayerReader:
                 if header
                 else f"it has {some(labels)}"
             )
-            raise UserError(
+            raise NoSamples(
                 f"{file}: no sample matches the cohort's ids ({some(self.ids)}); {seen}. Set cohort.id to the "
                 "clinical column that holds the matrix's ids. TCGA's normal samples never stand in for tumours."
             )

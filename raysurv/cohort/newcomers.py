@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,14 @@ from raysurv.cohort.axes import Axes
 from raysurv.cohort.clinical import Clinical
 from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.cohort.ids import NOT_TUMOUR, match
-from raysurv.cohort.layers import LayerReader, Matrix, without_version
+from raysurv.cohort.layers import LayerReader, without_version
 from raysurv.cohort.outcome import read_outcome
 from raysurv.cohort.samples import further_samples, linked, sample_ranks
 from raysurv.errors import UserError
 from raysurv.study.schema import CohortSpec, LayerSpec
 from raysurv.tables.formats import open_matrix
 from raysurv.tables.source import Source
+from raysurv.tables.table import NoSamples
 
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 30.4375, "years": 365.25}
 
@@ -30,6 +32,11 @@ class Expected:
     numeric: Mapping[str, bool]
     time_unit: str
     strata: Sequence[str] = ()
+
+    @classmethod
+    def like(cls, cohort: Cohort, time_unit: str, strata: Sequence[str] = ()) -> Self:
+        numeric = {str(name): pd.api.types.is_numeric_dtype(own) for name, own in cohort.covariates.items()}
+        return cls({name: layer.names for name, layer in cohort.layers.items()}, numeric, time_unit, strata)
 
 
 @dataclass(frozen=True)
@@ -59,11 +66,13 @@ def read_newcomers(spec: CohortSpec, expected: Expected, *, outcomes: bool | Non
         raise UserError(
             "There is no patient to predict for. Give a clinical table or a layer with one or more rows."
         )
-    reader = LayerReader(spec, ids, ids, notes)
-    layers = {name: _in_names(reader.read(file), expected.layers[name]) for name, file in files.items()}
+    patient = linked(ids, [clinical.patients() if clinical else None])
+    reader, alone = LayerReader(spec, ids, ids, notes), not np.ptp(patient)
+    layers = {
+        name: read_layer(reader, file, expected.layers[name], may_lack=alone) for name, file in files.items()
+    }
     covariates, strata = pd.DataFrame(index=range(len(ids))), None
     time, event, scored = np.zeros(len(ids)), np.zeros(len(ids)), np.zeros(len(ids), bool)
-    patient = linked(ids, [clinical.patients() if clinical else None])
     if clinical:
         for name, numeric in expected.numeric.items():
             if column := clinical.find(name):
@@ -103,8 +112,18 @@ def _scored(clinical: Clinical, patient: np.ndarray, followed: np.ndarray, notes
     return kept
 
 
-def _in_names(matrix: Matrix, wanted: np.ndarray) -> Layer:
-    """The features that are `wanted`, by whichever of the file's kinds of name finds the most."""
+def read_layer(reader: LayerReader, file: LayerSpec, wanted: np.ndarray, *, may_lack: bool = False) -> Layer:
+    """The features that are `wanted`, by whichever of the file's kinds of name finds the most.
+
+    may_lack: whether the file may have none of the reader's ids. For several patients, that is a mistake in the ids.
+    """
+    try:
+        matrix = reader.read(file)
+    except NoSamples as error:
+        if not may_lack:
+            raise
+        reader.notes.append(f'"{reader.ids[0]}" is taken to lack a layer. If that is wrong, see {error}')
+        return Layer(wanted, np.full((1, len(wanted)), np.nan, np.float32), np.full(len(reader.ids), -1))
     layer = matrix.layer
     kinds = [layer.names.tolist(), *(list(map(without_version, names)) for names in matrix.aliases[1:])]
     place = max((match(wanted.tolist(), names) for names in kinds), key=lambda found: (found >= 0).sum())

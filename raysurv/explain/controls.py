@@ -1,12 +1,14 @@
 """Reads the reference controls, which have no outcome and are not modelled, to serve as a background."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from raysurv.cohort.clinical import Clinical
 from raysurv.cohort.cohort import Cohort
-from raysurv.cohort.read import CohortReader
+from raysurv.cohort.layers import LayerReader
+from raysurv.cohort.newcomers import Expected, read_layer
 from raysurv.errors import UserError
 from raysurv.study.schema import CohortSpec, ExplainSpec
 
@@ -40,28 +42,23 @@ def read_controls(spec: CohortSpec, explain: ExplainSpec, cases: Cohort) -> Cont
             "cohort.match, the column that pairs them with cases" if spec.reference else "cohort.reference"
         )
         raise UserError(f"explain.backgrounds has {wanted[-1]}, which needs controls. Set {missing}.")
-    reader = CohortReader(spec.model_copy(update={"strata": None, "gene_sets": None, "annotation": None}))
-    pairing = (
-        reader.clinical.column(spec.match, "cohort.match").levels().set_axis(reader.known)
-        if spec.match
-        else None
+    clinical, expected = Clinical(spec, []), Expected.like(cases, spec.time_unit)
+    rows = clinical.column(spec.reference.column, "cohort.reference").is_among(spec.reference.values)
+    ids = np.array(clinical.ids, dtype=str)[rows]
+    reader = LayerReader(spec, ids.tolist(), clinical.ids, [])
+    layers = {
+        name: read_layer(reader, spec.omics[name], own).widened(own) for name, own in expected.layers.items()
+    }
+    covariates = pd.DataFrame(index=range(len(ids)))
+    for name, numeric in expected.numeric.items():  # a control's tumour size may well be a word
+        column = clinical.column(name, "cohort.covariates").take(rows)
+        covariates[name] = column.readable_numbers() if numeric else column.levels()
+    controls = Cohort(
+        ids, np.zeros(len(ids)), np.zeros(len(ids), bool), np.arange(len(ids)), covariates, layers
     )
-    reader.kept = (
-        reader.clinical.column(spec.reference.column, "cohort.reference")
-        .is_among(spec.reference.values)
-        .copy()
-    )
-    controls = reader.cohort()
-    for name, layer in controls.layers.items():
-        if not np.array_equal(layer.names, cases.layers[name].names):
-            order = pd.Index(layer.names).get_indexer(cases.layers[name].names)
-            values = np.where(order < 0, np.nan, layer.values[:, order]).astype(np.float32)
-            controls.layers[name] = replace(layer, names=cases.layers[name].names, values=values)
-    numeric = [name for name, column in cases.covariates.items() if pd.api.types.is_numeric_dtype(column)]
-    numbers = {name: pd.to_numeric(controls.covariates[name], errors="coerce") for name in numeric}
-    controls = replace(controls, covariates=controls.covariates.assign(**numbers))
-    measured = np.any(
-        [np.full(len(controls), not controls.layers), *(x.present for x in controls.layers.values())], 0
-    )
-    controls = controls.take(np.flatnonzero(measured))
-    return Controls(controls, *(None if pairing is None else pairing[own.ids] for own in (controls, cases)))
+    if layers:
+        controls = controls.take(np.flatnonzero(np.any([layer.present for layer in layers.values()], 0)))
+    if not spec.match:
+        return Controls(controls, None, None)
+    pairing = clinical.column(spec.match, "cohort.match").levels().set_axis(clinical.ids)
+    return Controls(controls, pairing[controls.ids], pairing[cases.ids])

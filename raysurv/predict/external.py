@@ -24,13 +24,7 @@ def read_external(
     study: Study, cohort: Cohort, strata: Sequence[str], notes: list[str]
 ) -> tuple[Cohort, dict[str, Newcomers]]:
     """The cohort with only the features that its external cohorts have too, and those cohorts, checked."""
-    numeric = {str(name): pd.api.types.is_numeric_dtype(column) for name, column in cohort.covariates.items()}
-    columns = {name: layer.names for name, layer in cohort.layers.items()}
-    expected, layers, found = (
-        Expected(columns, numeric, study.cohort.time_unit, strata),
-        dict(cohort.layers),
-        {},
-    )
+    expected, layers, found = Expected.like(cohort, study.cohort.time_unit, strata), dict(cohort.layers), {}
     for name, own in study.external.items():
         new = found[name] = read_newcomers(own.like(study.cohort), expected, outcomes=own.outcomes)
         notes += [f"external.{name}: {note}" for note in new.notes]
@@ -49,7 +43,9 @@ def read_external(
                 f'Layer "{layer}" keeps the {len(layers[layer].names)} of {len(before)} features that {name} has.'
             )
         if lacking := [
-            n for n in (*columns, *numeric) if n not in (*new.cohort.layers, *new.cohort.covariates)
+            n
+            for n in (*expected.layers, *expected.numeric)
+            if n not in (*new.cohort.layers, *new.cohort.covariates)
         ]:
             notes.append(
                 f"external.{name} lacks {some(lacking, 10)}, so only arms without them are scored on it."

@@ -37,8 +37,10 @@ def require_features(file: str, layer: str, given: Layer, used: np.ndarray, leas
 
 def require_alike(file: str, layer: Layer, usual: Spread) -> list[str]:
     """usual: the same features in training, or in a scaling's reference cohort. Returns any note."""
-    values = layer.values[layer.row[layer.present]]
-    share, many = np.median(usual.outside(values)), len(values) >= _MANY
+    if not layer.present.any():
+        return []
+    share = np.median(usual.outside(layer.values)[layer.row[layer.present]])
+    many = layer.present.sum() >= _MANY
     if share > (_FAR_FOR_MANY if many else FAR):
         own = Spread.of(layer).median
         i = np.nan_to_num(np.maximum(usual.knots[0] - own, own - usual.knots[-1])).argsort()[

@@ -202,9 +202,7 @@ class SavedModel:
 
     def _widened(self, name: str, layer: Layer) -> Layer:
         """With all of training's columns. Absent counts are typical ones, or the others would be scaled up."""
-        names = self.expected.layers[name]
-        values = np.full((len(layer.row), len(names)), nan, np.float32)
-        values[:, np.isin(names, layer.names)] = layer.values[layer.row]
+        wide = layer.widened(self.expected.layers[name])
         if self.profile and self.fitted.features.counts(name):
-            values = np.where(np.isnan(values), self.profile.layers[name].median, values)
-        return Layer(names, values, np.where(layer.present, np.arange(len(values)), -1))
+            np.copyto(wide.values, self.profile.layers[name].median, where=np.isnan(wide.values))
+        return wide

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from raysurv.errors import UserError
 from raysurv.tables.cells import NO_NUMBER
-from raysurv.tables.table import Part, Table, as_part
+from raysurv.tables.table import NoSamples, Part, Table, as_part
 
 _CELLS_AT_A_TIME = 50_000_000
 
@@ -28,7 +28,7 @@ class Columnar(Table):
         self.name, self.table = name, table
         self.header = [column.strip() for column in table.column_names]
         if not len(table) or len(self.header) < 2:
-            raise UserError(f"{name}: the table is empty. It needs rows of two or more columns.")
+            raise NoSamples(f"{name}: the table is empty. It needs rows of two or more columns.")
         self.is_numeric = [pa.types.is_floating(t) or pa.types.is_integer(t) for t in table.schema.types]
         first = table.slice(0, 20)
         shown = [  # in a wide matrix, spelling out every number would take longer than reading it

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import IO
 
@@ -90,49 +91,54 @@ class Delimited(Table):
 
     def parts(self, words: Sequence[int], numbers: Sequence[int]) -> Iterator[Part]:
         self.require_matrix_size(self.fewest_rows)
-        names = list(map(str, range(len(self.header))))
-        types = {names[i]: pa.string() for i in words} | {names[i]: pa.float32() for i in numbers}
-        mark, placeholders = self._mark(numbers), {""}
-
-        def parse(text: bytes, missing: list[str]) -> pa.Table:
-            # A copy that Arrow owns: if one of its threads holds a Python object at exit, the process aborts.
-            buffer = pa.allocate_buffer(len(text) + 1)
-            memoryview(buffer).cast("B")[:-1], memoryview(buffer).cast("B")[-1] = text, ord("\n")
-            return arrow_csv.read_csv(
-                pa.BufferReader(buffer),
-                arrow_csv.ReadOptions(column_names=names, block_size=2**31 - 1, use_threads=False),
-                arrow_csv.ParseOptions(delimiter=self.head.delimiter),
-                arrow_csv.ConvertOptions(
-                    column_types=types, include_columns=list(types), null_values=missing, decimal_point=mark
-                ),
-            )
-
-        def convert(chunk: bytes) -> Part:
-            # Arrow indexes its placeholders anew for every column, so it is told only those that turn up.
-            while True:
-                missing = list(placeholders)
-                try:
-                    return as_part(parse(chunk, missing), len(words))
-                except pa.ArrowInvalid as error:
-                    found = _INVALID.search(str(error))
-                    if found and level(found[2]) in NO_NUMBER and found[2] not in missing:
-                        placeholders.add(found[2])
-                        continue
-                    rows = b"\n".join(line for line in chunk.splitlines() if self._is_data(line))
-                    if found and found[2] in missing:  # it was written with spaces around it
-                        rows = re.sub(rb"(?m) +(?=[\t,;|]|$)|(?<=[\t,;|]) +", b"", rows)
-                    if rows == chunk:
-                        raise self._explain(str(error), chunk) from None
-                    chunk = rows
-
+        types = {str(i): pa.string() for i in words} | {str(i): pa.float32() for i in numbers}
+        parse = partial(self._parse, types, self._mark(numbers))
+        convert = partial(self._mended, parse, len(words), {""})
         # Arrow pays for each column of each chunk, so a wide table needs large ones.
         chunks = self._chunks(min(max(_CHUNK, 500 * self.line_length), 1 << 28))
-        threads = min(pa.cpu_count(), 8, 1 + 200_000 // len(names))  # and memory for each
+        threads = min(pa.cpu_count(), 8, 1 + 200_000 // len(self.header))  # and memory for each
         with ThreadPoolExecutor(threads) as pool:
             running = deque(pool.submit(convert, chunk) for chunk in islice(chunks, 2 * threads - 1))
             while running:
                 yield running.popleft().result()
                 running.extend(pool.submit(convert, chunk) for chunk in islice(chunks, 1))
+
+    def _parse(self, types: dict[str, pa.DataType], mark: Mark, text: bytes, missing: list[str]) -> pa.Table:
+        # A copy that Arrow owns: if one of its threads holds a Python object at exit, the process aborts.
+        buffer = pa.allocate_buffer(len(text) + 1)
+        memoryview(buffer).cast("B")[:-1], memoryview(buffer).cast("B")[-1] = text, ord("\n")
+        names = list(map(str, range(len(self.header))))
+        return arrow_csv.read_csv(
+            pa.BufferReader(buffer),
+            arrow_csv.ReadOptions(column_names=names, block_size=2**31 - 1, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=self.head.delimiter),
+            arrow_csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=missing, decimal_point=mark
+            ),
+        )
+
+    def _mended(
+        self, parse: Callable[[bytes, list[str]], pa.Table], words: int, placeholders: set[str], chunk: bytes
+    ) -> Part:
+        """Parses a chunk again for as long as what stopped it can be mended.
+
+        Arrow indexes its `placeholders` anew for every column, so they gain only those that turn up.
+        """
+        while True:
+            missing = list(placeholders)
+            try:
+                return as_part(parse(chunk, missing), words)
+            except pa.ArrowInvalid as error:
+                found = _INVALID.search(str(error))
+                if found and level(found[2]) in NO_NUMBER and found[2] not in missing:
+                    placeholders.add(found[2])
+                    continue
+                rows = b"\n".join(line for line in chunk.splitlines() if self._is_data(line))
+                if found and found[2] in missing:  # it was written with spaces around it
+                    rows = re.sub(rb"(?m) +(?=[\t,;|]|$)|(?<=[\t,;|]) +", b"", rows)
+                if rows == chunk:
+                    raise self._explain(str(error), chunk) from None
+                chunk = rows
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         """The data in runs of whole lines."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from raysurv.errors import UserError
 from raysurv.tables.cells import bare, is_word
+from raysurv.tables.table import NoSamples
 
 _DELIMITERS = "\t;,| "  # in order of preference: the later ones also occur inside cells
 _COMMENT = ("#", "!")
@@ -64,7 +65,7 @@ def read_head(name: str, lines: list[str], expected: Collection[str]) -> Head:
     preview = [cells for _, cells in rows[data:] if not is_comment(cells)]
     preview = preview[: max(3, _PREVIEW_CELLS // len(header))]
     if not preview:
-        raise UserError(f"{name}: there are no rows below the header. Check that the file was saved whole.")
+        raise NoSamples(f"{name}: there are no rows below the header. Check that the file was saved whole.")
     if Counter(map(len, preview)).most_common(1)[0][0] == len(header) + 1:
         # Either R left out the header of the row names, or every row ends in a delimiter.
         header = ["", *header] if any(cells[-1] for cells in preview) else [*header, ""]

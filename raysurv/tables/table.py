@@ -8,8 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from raysurv import limits
+from raysurv.errors import UserError
 
 Part = tuple[list[list[str]], np.ndarray]
+
+
+class NoSamples(UserError):
+    """A table has no rows, or none for any of the patients who are wanted."""
 
 
 def as_part(table: pa.Table, words: int) -> Part:

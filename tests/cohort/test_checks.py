@@ -219,3 +219,11 @@ def test_init_never_pairs_columns_of_two_endpoints(tmp_path):
     ]
     with pytest.raises(UserError, match="Give both --time and --event"):
         CliRunner().invoke(app, words, catch_exceptions=False)
+
+
+def test_check_names_a_layer_whose_features_are_all_constant(tmp_path):
+    tables = simulate()
+    tables["mirna"][:] = 2.5
+    output = CliRunner().invoke(app, ["check", str(write_study(tmp_path, tables))]).output
+    assert 'Layer "mirna" has no usable feature' in output
+    assert 'Layer "mrna" has no usable feature' not in output

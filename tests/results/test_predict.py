@@ -71,6 +71,21 @@ def test_one_patient_alone_gets_the_same_answer_as_among_others(run, new, arm):
     pd.testing.assert_frame_equal(alone, among[20:21].reset_index(drop=True), atol=1e-5)
 
 
+@pytest.mark.parametrize("arm", ["coxph", "autosurv"])
+@pytest.mark.parametrize("others", [0, 30])
+def test_one_patient_who_lacks_a_layer_gets_the_same_answer_alone(run, new, arm, others):
+    among = predict(run, new, arm, score=False).table
+    own = {name: new[name].loc[["new-p003"]] for name in ("clinical", "mrna")}
+    alone = predict(run, own | {"mirna": new["mirna"][:others]}, arm)
+    pd.testing.assert_frame_equal(alone.table, among[3:4].reset_index(drop=True), atol=1e-5)
+    assert '"new-p003" is taken to lack a layer' in " ".join(alone.notes)
+
+
+def test_a_layer_that_matches_none_of_several_patients_is_refused(run, new):
+    with pytest.raises(UserError, match="no sample matches the cohort's ids"):
+        predict(run, new | {"mirna": new["mirna"].rename(index="other-{}".format)})
+
+
 def test_moved_run_predicts_the_same_in_a_new_process_without_ray_or_pickle(run, new, tmp_path):
     write_study(tmp_path, new)
     moved = shutil.copytree(run, tmp_path / "elsewhere")
