@@ -13,6 +13,8 @@ LIMITS = {
     "shuffles": 100_000,
     "fits": 5_000_000,
     "patients in a graph": 10_000,
+    "patients in a kernel": 15_000,
+    "patients and features both": 10_000,
 }
 
 

@@ -28,12 +28,13 @@ Statistic = Callable[[np.ndarray, csr_array], np.ndarray]
 def running_sum(scores: np.ndarray, sets: csr_array) -> np.ndarray:
     """The weighted Kolmogorov-Smirnov statistic. Genes with equal scores enter together, whatever their order."""
     genes, sizes, starts = scores.shape[1], np.diff(sets.indptr), sets.indptr[:-1]
-    which, descending = np.repeat(np.arange(len(sizes)), sizes), -np.sort(-scores, axis=1)
+    which, rising = np.repeat(np.arange(len(sizes)), sizes), np.sort(-scores, axis=1)
+    used, place = np.unique(sets.indices, return_inverse=True)
     reached = np.stack(
-        [np.searchsorted(-all_, -own, "right") for all_, own in zip(descending, scores, strict=True)]
+        [np.searchsorted(all_, own, "right") for all_, own in zip(rising, -scores[:, used], strict=True)]
     )
-    reached = np.sort(reached[:, sets.indices] + which * (genes + 1), axis=1) - which * (genes + 1)
-    running = np.take_along_axis(descending, reached - 1, 1).cumsum(1)
+    reached = np.sort(reached[:, place] + which * (genes + 1), axis=1) - which * (genes + 1)
+    running = -np.take_along_axis(rising, reached - 1, 1).cumsum(1)
     before = np.pad(running, ((0, 0), (1, 0)))[:, starts]
     totals = running[:, sets.indptr[1:] - 1] - before
     hits = (running - before[:, which]) / np.where(totals > 0, totals, np.inf)[:, which]
@@ -57,9 +58,8 @@ def _leading(scores: np.ndarray, top: int) -> np.ndarray:
 
 def _shuffles(kinds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, places): orders in which every place gets one of its own kind."""
-    return np.argsort(kinds + rng.random((count, len(kinds))), axis=1)[
-        :, kinds.argsort(kind="stable").argsort()
-    ]
+    orders = np.argsort(kinds + rng.random((count, len(kinds))), axis=1)
+    return orders.take(kinds.argsort(kind="stable").argsort(), axis=1) if np.ptp(kinds) else orders
 
 
 @dataclass(frozen=True)
@@ -140,10 +140,13 @@ class GeneSets:
         kind = np.zeros(len(first)) if kinds is None else kinds[first]
         weights = np.bincount(unit, profile.clip(min=0)) / np.bincount(unit)
 
+        of_units = csr_array(
+            (averaging.data, unit[averaging.indices], averaging.indptr), (len(genes), len(first))
+        )
+
         def scores(weights: np.ndarray) -> np.ndarray:
-            return (
-                (averaging @ weights[:, unit].T).T.astype(np.float32).astype(np.float64)
-            )  # so that equal means tie
+            means = np.ascontiguousarray((of_units @ weights.T).T, np.float32)  # so that equal means tie
+            return means.astype(np.float64)
 
         tables, (observed,) = [], scores(weights[None])
         members = [

@@ -19,7 +19,7 @@ Risk = Callable[[Tensor], Tensor]
 """From (columns, rows) to (rows,)."""
 
 EXACT_UP_TO = 12  # units
-_CELLS, _PATH_POINTS = 1_000_000, 4
+_CELLS, _PATH_POINTS, _SECANTS = 1_000_000, 4, 128
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,17 @@ def along_the_path(risk: Risk) -> Callable[[Tensor, Tensor], Tensor]:
     return slopes
 
 
-def across_the_centre(risk: Risk, background: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    """Slopes for any risk: its secant over two units of each column. They are exact for a linear model."""
-    centre, found = background.mean(1, keepdim=True), []
-    for places in torch.arange(len(centre)).split(max(1, _CELLS // len(centre))):
-        step = torch.zeros(len(centre), len(places))
-        step[places, torch.arange(len(places))] = 1
-        found.append((risk(centre + step) - risk(centre - step)) / 2)
+def across_the_centre(
+    changed: Callable[[Tensor, Tensor], Tensor], columns: int
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """Slopes for any risk: its secant over two units of each column. They are exact for a linear model.
+
+    changed: the risks of the background's mean, given some columns and what each copy adds to them (columns, copies).
+    """
+    found = []
+    for places in torch.arange(columns).split(_SECANTS):
+        step = torch.eye(len(places))
+        found.append(torch.sub(*changed(places, torch.hstack([step, -step])).flatten().chunk(2)) / 2)
     slopes = torch.cat(found)[:, None]
     return lambda x, background: slopes
 

@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from raysurv.explain.edited import taking_edits
 from raysurv.fitting.fitted import FittedModel
 from raysurv.models.encoding import Encoding
 from raysurv.models.neural import NeuralModel
 from raysurv.nn.batches import Batch
 from raysurv.nn.rows import Layout
+from raysurv.nn.sparse import SparseLinear
 
 Blocks = dict[str, Tensor]
 """By name, each (1, columns, rows)."""
@@ -35,6 +37,9 @@ class LoadedNetwork:
             self.encoder = self.encoding.loaded(fitted.encoder, layout, device)
             layout = self.encoding.encoded(layout)
         self.layout, self.head = layout, model.loaded(fitted.weights, layout, device)
+        for layer in (self.encoder if self.encoding else self.head).modules():
+            if isinstance(layer, SparseLinear):
+                layer.forward = taking_edits(layer.forward)  # type: ignore[method-assign, assignment]
 
     def __call__(self, blocks: Blocks, present: dict[str, Tensor]) -> Tensor:
         """(rows,) of risks."""

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from raysurv.cohort.cohort import Cohort
-from raysurv.explain.edited import Edited
+from raysurv.explain.copies import Copies
 from raysurv.explain.surface import Surface
 from raysurv.nn.concordance import concordance
 from raysurv.nn.cox import RiskSets, risk_order
 from raysurv.stats.correlation import correlation
 from raysurv.store.arrays import Arrays
 
-_ROWS, _CELLS = 12_000, 4_000_000  # in one call of the model
+_ROWS, _CELLS = 12_000, 2_000_000  # in one call of the model
 
 
 def permutation_importance(
@@ -31,47 +31,41 @@ def permutation_importance(
     )
     rng, rows, rounds = np.random.default_rng(seed), len(test), repeats or 1
     shuffles = torch.from_numpy(np.stack([rng.permutation(rows) for _ in range(rounds)])).to(x.device)
-    risk = surface.risk(surface.blocks(x), present)
-    drops, directions, before = [], [], concordance(risk[None], outcome)
-    bases = {name: block[0] for name, block in surface.blocks(x).items()}
-    starts = dict(zip(bases, np.cumsum([0, *map(len, bases.values())]), strict=False))
+    copies, shown = Copies(surface, x, present), torch.ones_like(x, dtype=torch.bool)
+    for name, block in surface.blocks(shown).items():
+        block &= present.get(name, True)
+    risk, before = copies.risk, concordance(copies.risk[None], outcome)
+    drops, directions = before.new_zeros(len(sets), rounds), np.zeros(len(sets))
 
-    for part in _parts(sets, rounds * rows, 0 if surface.takes_edits else len(x)):
-        which = torch.from_numpy(np.repeat(np.arange(len(part)), [len(own) for own in part])).to(x.device)
-        columns, blocks = torch.from_numpy(np.concatenate(part)).to(x.device), {}
-        moved = x.new_zeros(len(part), rounds * rows)
-        for name, base in bases.items():
-            inside = (columns >= starts[name]) & (columns < starts[name] + len(base))
-            places, own = columns[inside] - starts[name], which[inside]
-            change = (base[places][:, shuffles] if repeats else 0) - base[places].unsqueeze(1)
-            change = (change * present.get(name, 1)).flatten(1)
-            changes = x.new_zeros(len(places), len(part), rounds * rows)
-            changes[torch.arange(len(places)), own] = change
-            moved.index_add_(0, own, change)
-            edited = Edited(base, places, changes.flatten(1))
-            blocks[name] = edited if surface.takes_edits else edited.whole()
-        copies = len(part) * rounds
-        risks = surface.risk(blocks, {name: has.repeat(copies) for name, has in present.items()}).view(
-            copies, rows
-        )
-        shifts = (risks - risk).view_as(moved)
-        shifts *= (
-            shifts.abs().amax(1, keepdim=True) > 1e-5 * risk.std()
-        )  # rounding would break ties, and so move C
-        drops.append((before - concordance(risk + shifts.view_as(risks), outcome)).view(-1, rounds))
-        directions.append(correlation(moved.T.cpu().numpy(), shifts.T.cpu().numpy()))
-    return {"drops": torch.cat(drops).cpu().numpy(), "direction": np.concatenate(directions)}
+    whole = len(x) if not surface.takes_edits else surface.pathways.count if surface.pathways else 0
+    for part in _parts(sets, rounds * rows, whole):
+        which = torch.from_numpy(np.repeat(np.arange(len(part)), [len(sets[i]) for i in part])).to(x.device)
+        columns = torch.from_numpy(np.concatenate([sets[i] for i in part])).to(x.device)
+        own = x[columns]
+        change = (((own[:, shuffles] if repeats else 0) - own.unsqueeze(1)) * shown[columns, None]).flatten(1)
+        places, slot = columns.unique(return_inverse=True)
+        changes = x.new_zeros(len(places), len(part), rounds * rows)
+        changes[slot, which] = change
+        risks = copies.risks(places, changes.flatten(1)).view(len(part), rounds, rows)
+        shifts = (risks - risk).flatten(1)
+        matters = shifts.abs().amax(1) > 1e-5 * risk.std()  # rounding would break ties, and so move C
+        if matters.any():
+            chosen = np.array(part)[matters.cpu().numpy()]
+            drops[chosen] = (before - concordance(risks[matters].flatten(0, 1), outcome)).view(-1, rounds)
+            moved = torch.zeros_like(shifts).index_add_(0, which, change)
+            directions[chosen] = correlation(*(own[matters].T.cpu().numpy() for own in (moved, shifts)))
+    return {"drops": drops.cpu().numpy(), "direction": directions}
 
 
-def _parts(sets: Sequence[np.ndarray], rows: int, whole: int) -> list[list[np.ndarray]]:
+def _parts(sets: Sequence[np.ndarray], rows: int, whole: int) -> list[list[int]]:
     """As many sets at a time as keep a call small. whole: the columns of a matrix that must be made in full."""
-    parts: list[list[np.ndarray]] = []
+    parts: list[list[int]] = []
     columns = 0
-    for own in sets:
+    for i, own in enumerate(sets):
         together = rows * (len(parts[-1]) + 1) if parts else np.inf
         if together > _ROWS or together * max(whole, columns + len(own)) > _CELLS:
             parts.append([])
             columns = 0
-        parts[-1].append(own)
+        parts[-1].append(i)
         columns += len(own)
     return parts

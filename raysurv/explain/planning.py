@@ -102,7 +102,7 @@ def _plan_split(worker: Worker, arm: str, split: int, methods: Sequence[str], wo
             work.add(
                 Task(method, arm, split),
                 ceil(sets / _SETS),
-                risks * (2e-6 if surface.takes_edits and not surface.pathways else each),
+                risks * (_seconds_an_edit(surface) if surface.takes_edits else each),
             )
             work.risks += risks
 
@@ -131,4 +131,14 @@ def _seconds_a_risk(surface: Surface) -> float:
     stored = sum(
         array.size for part in (surface.fitted.weights, surface.fitted.encoder) for array in part.values()
     )
-    return len(surface.columns) * (1e-9 if surface.takes_edits else 4e-9) + min(stored, 2e6) * 3e-11 + 3e-7
+    return len(surface.columns) * (1e-9 if surface.differentiable else 4e-9) + min(stored, 2e6) * 3e-11 + 3e-7
+
+
+def _seconds_an_edit(surface: Surface) -> float:
+    """As rough. What follows the first sum over the inputs costs as much as ever: a kernel, or a placing of the row."""
+    arrays = surface.fitted.features.state | surface.fitted.weights
+    costs = {"anchors": 5e-9, "rows": 5e-9, "places": 1e-7, "factors": 3e-7}  # for each row of these arrays
+    later = sum(
+        len(x) * costs[own] for name, x in arrays.items() if (own := name.rpartition("/")[2]) in costs
+    )
+    return 5e-7 + later + (1e-9 * surface.pathways.count if surface.pathways else 0)

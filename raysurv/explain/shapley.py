@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from raysurv.cohort.cohort import Cohort
+from raysurv.explain.copies import Copies
 from raysurv.explain.deep import deep_shap, is_additive, tree_shap
 from raysurv.explain.kernel import across_the_centre, along_the_path, kernel_shap, pairs_for, shared_out
 from raysurv.explain.surface import Surface
@@ -106,7 +107,13 @@ class Explainer:
         def risk(rows: Tensor) -> Tensor:
             return outputs(rows)[0]
 
-        slopes = along_the_path(risk) if self.surface.differentiable else across_the_centre(risk, background)
+        if self.surface.differentiable:
+            slopes = along_the_path(risk)
+        else:
+            nobody = dict.fromkeys(absent, torch.zeros(1, dtype=torch.bool))
+            slopes = across_the_centre(
+                Copies(self.surface, background.mean(1, keepdim=True), nobody).risks, len(x)
+            )
         pairs = pairs_for(len(self.groups), len(weights), self.spec.coalitions)
         unit_of = torch.tensor(self.groups.of_column, device=x.device)
         with quick_products(pairs * len(x) * 16):

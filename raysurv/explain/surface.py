@@ -4,8 +4,9 @@ They are the scaled features, or their islands or Ward clusters. A reducer such 
 model, so that what is explained is still the user's own features.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ import torch
 from torch import Tensor
 
 from raysurv.cohort.cohort import Cohort, Layer
-from raysurv.explain.edited import Edited, EditedArray
+from raysurv.explain.edited import Edited, EditedArray, by_row
 from raysurv.explain.networks import Blocks, LoadedNetwork
 from raysurv.features.clusters import WardMeans
 from raysurv.features.pipeline import Features
 from raysurv.features.step import Block, FeaturePlan, Reducer, State, Step
 from raysurv.fitting.fitted import FittedModel
 from raysurv.models.auto.model import Auto
+from raysurv.models.baselines.classifiers import Svm
+from raysurv.models.baselines.trees import Trees
 from raysurv.models.encoding import Encoding
 from raysurv.models.estimated import Linear
 from raysurv.models.neural import NeuralModel
@@ -32,11 +35,11 @@ class Surface:
     """columns: the layer and name of each input, in order. The columns of a covariate's levels share its name.
 
     sources: for each layer, the column that each of the cohort's features ends in, or -1 if it was dropped.
-    takes_edits: whether the model begins with a product, and so gains by `Edited` blocks.
+    takes_edits: whether the model gains by `Edited` blocks, as it begins with a sum over its inputs or a tree.
     """
 
     def __init__(self, fitted: FittedModel, cohort: Cohort, device: str = "cpu") -> None:
-        self.fitted, self.head, self.tail = fitted, *_cut(fitted.features)
+        self.fitted, self.head, self.reducers, self.tail = fitted, *_cut(fitted.features)
         one = cohort.take(np.zeros(1, int))
         self.layout = self.head.transform(one).layout
         final = self.layout if self.tail is None else fitted.features.transform(one).layout
@@ -45,7 +48,9 @@ class Surface:
         if isinstance(fitted.model, NeuralModel) and all(isinstance(stage, Encoding) for stage in stages):
             self.network = LoadedNetwork(fitted, final, device)
         self.differentiable = self.network is not None and self.tail is None
-        self.takes_edits = self.tail is None and isinstance(fitted.model, NeuralModel | Linear | Auto)
+        self.takes_edits = bool(self.reducers) or isinstance(
+            fitted.model, NeuralModel | Linear | Auto | Svm | Trees
+        )
         self.device = device if self.differentiable else "cpu"
         self._network_device, self._cohort = device, cohort
 
@@ -107,16 +112,17 @@ class Surface:
         blank = np.zeros(next(iter(values.values())).shape[1])
         if self.tail is None:
             return Rows(values, blank, blank, has, self.pathways)
+        values |= {name: by_row(reduced, values[name]).T for name, reduced in self.reducers.items()}
         layers = {
             name: Layer(
                 np.arange(len(values[name])),
-                values[name].T,
+                np.asarray(values[name]).T,
                 np.where(has.get(name, True), np.arange(len(blank)), -1),
             )
             for name in self.layout.omics
         }
         rows = self.tail.transform(Cohort(blank, blank, blank, blank, pd.DataFrame(), layers))
-        clinical = {name: block for name, block in values.items() if name == CLINICAL}
+        clinical = {name: np.asarray(block) for name, block in values.items() if name == CLINICAL}
         return replace(rows, blocks=rows.blocks | clinical, pathways=self.pathways)
 
     @cached_property
@@ -154,24 +160,30 @@ def _follow(steps: tuple[Step, ...], state: State, names: np.ndarray) -> tuple[n
     return place, block.names
 
 
-def _cut(features: Features) -> tuple[Features, Features | None]:
-    """The steps before each layer's reducer, and the rest. Without a reducer there is no rest."""
+def _cut(features: Features) -> tuple[Features, dict[str, Callable[[Any], np.ndarray]], Features | None]:
+    """The steps before each layer's reducer, the reducers, and the rest. Without a reducer there is no rest."""
     plan, state = features.plan, features.state
     cuts = {
         layer: next((i for i, step in enumerate(steps) if isinstance(step, Reducer)), len(steps))
         for layer, steps in plan.layers
     }
     if all(cuts[layer] == len(steps) for layer, steps in plan.layers):
-        return features, None
+        return features, {}, None
     absent = {f"{layer}/{cut + 1}/mean": np.zeros(1, np.float32) for layer, cut in cuts.items()}
     head = FeaturePlan(
         tuple((layer, steps[: cuts[layer]]) for layer, steps in plan.layers), (), plan.clinical
     )
-    later = nest(JOINT, unnest(JOINT, state))
+    later, rest = nest(JOINT, unnest(JOINT, state)), []
+    reducers: dict[str, Callable[[Any], np.ndarray]] = {}
     for layer, steps in plan.layers:
-        for i in range(cuts[layer], len(steps) + 1):  # the last is the stand-in for a layer that a row lacks
-            later |= nest(f"{layer}/{i - cuts[layer] + 1}", unnest(f"{layer}/{i + 1}", state))
-    tail = FeaturePlan(
-        tuple((layer, steps[cuts[layer] :]) for layer, steps in plan.layers), plan.joint, False
+        first = min(cuts[layer] + 1, len(steps))
+        if steps and isinstance(reducer := steps[first - 1], Reducer):
+            reducers[layer] = partial(reducer.reduced, unnest(f"{layer}/{first}", state))
+        for i in range(first, len(steps) + 1):  # the last is the stand-in for a layer that a row lacks
+            later |= nest(f"{layer}/{i - first + 1}", unnest(f"{layer}/{i + 1}", state))
+        rest.append((layer, steps[first:]))
+    return (
+        Features(head, state | absent),
+        reducers,
+        Features(FeaturePlan(tuple(rest), plan.joint, False), later),
     )
-    return Features(head, state | absent), Features(tail, later)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from raysurv.features.step import Block, Reducer, State
+from raysurv.features.projections import Projection
+from raysurv.features.step import Block, State
 from raysurv.nn.batches import Batch
 from raysurv.nn.layers import Linear, tanh
 from raysurv.nn.loop import Member, Pack, Training, train
@@ -24,7 +25,7 @@ _EPOCHS = 150
 
 
 @dataclass(frozen=True)
-class Autoencoder(Reducer):
+class Autoencoder(Projection):
     """One tanh layer in and a linear one out, trained by Adam on all training rows at once."""
 
     def fit(self, block: Block, training: Cohort) -> State:
@@ -39,10 +40,8 @@ class Autoencoder(Reducer):
         axes = outcome.weights["encoder.weight"].T / scale
         return {"centre": centre, "axes": axes, "bias": outcome.weights["encoder.bias"]}
 
-    def apply(self, state: State, block: Block) -> Block:
-        return block.made(
-            np.tanh((block.values - state["centre"]) @ state["axes"] + state["bias"]), "component"
-        )
+    def finish(self, state: State, sums: np.ndarray) -> np.ndarray:
+        return np.tanh(sums + state["bias"])
 
 
 class _Network(Reconstruction):

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from raysurv.features.step import Block, State, Step
+from raysurv.stats.sums import squared_distances
 
 if TYPE_CHECKING:
     from raysurv.cohort.cohort import Cohort
+
+_AT_A_TIME = 512  # features whose distances to all later ones are found together
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,10 @@ class WardMeans(Step):
 
     def fit(self, block: Block, training: Cohort) -> State:
         from scipy.cluster.hierarchy import linkage
-        from scipy.spatial.distance import squareform
 
         if len(block.names) < 2:
             return {"merges": np.empty((0, 2), np.int64)}
-        features = block.values.T.astype(np.float64)
-        squared = features @ features.T
-        lengths = squared.diagonal().copy()
-        squared *= -2
-        squared += lengths
-        squared += lengths[:, None]
-        distances = np.sqrt(squareform(squared, checks=False).clip(min=0))
-        return {"merges": linkage(distances, "ward")[:, :2].astype(np.int64)}
+        return {"merges": linkage(_distances(block.values.T), "ward")[:, :2].astype(np.int64)}
 
     def labels(self, state: State) -> np.ndarray:
         """Each feature's cluster, from 0. With too few features, each is its own."""
@@ -55,3 +50,14 @@ class WardMeans(Step):
 
     def width(self, features: int) -> int:
         return min(features, self.clusters)
+
+
+def _distances(features: np.ndarray) -> np.ndarray:
+    """Between the rows, as `pdist` lists them, without the square matrix that would take twice as much again."""
+    features, count = features.astype(np.float64, order="C"), len(features)
+    distances, end = np.empty(count * (count - 1) // 2), 0
+    for start in range(0, count, _AT_A_TIME):
+        for i, own in enumerate(squared_distances(features[start:], features[start : start + _AT_A_TIME]), 1):
+            begin, end = end, end + len(own) - i
+            distances[begin:end] = own[i:]
+    return np.sqrt(distances.clip(min=0, out=distances), out=distances)

@@ -10,6 +10,7 @@ import numpy as np
 from raysurv.features.step import Block, Reducer, State
 from raysurv.stats.axes import principal_axes
 from raysurv.stats.cox import CoxRegression
+from raysurv.stats.sums import Columns
 
 if TYPE_CHECKING:
     from raysurv.cohort.cohort import Cohort
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 class Projection(Reducer):
     """Subtracts `centre`, and multiplies by `axes` (features, components)."""
 
-    def apply(self, state: State, block: Block) -> Block:
-        return block.made((block.values - state["centre"]) @ state["axes"], "component")
+    def sums(self, state: State, values: np.ndarray, columns: Columns) -> np.ndarray:
+        return (values - state["centre"][columns]) @ state["axes"][columns]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from raysurv.features.step import Block, State, Step
 if TYPE_CHECKING:
     from raysurv.cohort.cohort import Cohort
 
-_KNOTS = 64
+_KNOTS, _CELLS, _FEWEST_LINES = 64, 100_000, 16
 _NORMAL_SCORES = np.array(
     [NormalDist().inv_cdf(halves / (2 * _KNOTS + 2)) for halves in range(1, 2 * _KNOTS + 2)], np.float32
 )
@@ -22,10 +23,20 @@ _NORMAL_SCORES = np.array(
 
 def quantiles(values: np.ndarray, *levels: float) -> np.ndarray:
     """(levels, features): `np.nanquantile` down the rows, without its Python loop over the columns."""
-    ordered = np.sort(values, axis=0)
-    place = np.multiply.outer(levels, np.maximum((~np.isnan(values)).sum(0) - 1, 0))
-    low, high = (np.take_along_axis(ordered, end(place).astype(int), 0) for end in (np.floor, np.ceil))
-    return np.nan_to_num(low + (high - low) * (place % 1)).astype(np.float32)
+    found = np.empty((len(levels), values.shape[1]), np.float32)
+    for own in _spans(*values.shape[::-1]):
+        ordered = values[:, own].T.copy()
+        ordered.sort()
+        place = np.multiply.outer(np.maximum((~np.isnan(ordered)).sum(1) - 1, 0), levels)
+        low, high = (np.take_along_axis(ordered, end(place).astype(int), 1) for end in (np.floor, np.ceil))
+        found[:, own] = np.nan_to_num(low + (high - low) * (place % 1)).T
+    return found
+
+
+def _spans(count: int, length: int) -> Iterator[slice]:
+    """`count` lines of that length, as many at a time as stay in the cache."""
+    step = max(_FEWEST_LINES, _CELLS // max(length, 1))
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def _filled(values: np.ndarray, median: np.ndarray) -> np.ndarray:
@@ -36,8 +47,11 @@ class Scaler(Step):
     """Fills with `median`, clips to [`low`, `high`], subtracts `centre` and divides by `scale`."""
 
     def apply(self, state: State, block: Block) -> Block:
-        clipped = _filled(block.values, state["median"]).clip(state["low"], state["high"])
-        return block.holding((clipped - state["centre"]) / np.where(state["scale"], state["scale"], 1))
+        values = _filled(block.values, state["median"])
+        values.clip(state["low"], state["high"], out=values)
+        values -= state["centre"]
+        values /= np.where(state["scale"], state["scale"], 1)
+        return block.holding(values)
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,7 @@ class Standard(Scaler):
         if self.clip is not None:
             reach = self.clip * np.where(upper > lower, (upper - lower) / 1.349, values.std(0))
         low, high = median - reach, median + reach
-        values = values.clip(low, high)
+        values.clip(low, high, out=values)
         return {"median": median, "low": low, "high": high, "centre": values.mean(0), "scale": values.std(0)}
 
 
@@ -106,11 +120,14 @@ class Ranks(Scaler):
 
     def apply(self, state: State, block: Block) -> Block:
         values = _filled(block.values, state["median"])
-        halves = np.ones(values.shape, np.uint8)
-        for knot in state["knots"]:
-            halves += values > knot
-            halves += values >= knot
-        return block.holding(_NORMAL_SCORES[halves - 1] - state["centre"])
+        for own in _spans(*values.shape):
+            part = values[own]
+            halves, passed = np.zeros(part.shape, np.uint8), np.empty(part.shape, bool)
+            for knot in state["knots"]:
+                halves += np.greater(part, knot, out=passed).view(np.uint8)
+                halves += np.greater_equal(part, knot, out=passed).view(np.uint8)
+            np.subtract(_NORMAL_SCORES.take(halves), state["centre"], out=part)
+        return block.holding(values)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from raysurv.features.filters import Selection, highest
 from raysurv.features.step import Block, State, Step
 from raysurv.stats.cox import CoxRegression
 from raysurv.stats.horizon import horizon_for, labels
+from raysurv.stats.trees import Forest, descend, forest_arrays
 
 if TYPE_CHECKING:
     from raysurv.cohort.cohort import Cohort
@@ -79,12 +80,20 @@ def _out_of_bag_importance(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     forest = RandomForestClassifier(_TREES, random_state=0).fit(x, y)
     importance, rng = 1e-6 * forest.feature_importances_, np.random.default_rng(0)  # breaks ties
     for estimator, in_bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        tree, unseen, truth = estimator.tree_, np.delete(x, in_bag, 0), np.delete(y, in_bag)
-        says, order = tree.value[:, 0, 1] > 0.5, rng.permutation(len(truth))
-        right = (says[tree.apply(unseen)] == truth).sum()
-        for feature in np.unique(tree.feature[tree.feature >= 0]):
-            column = unseen[:, feature].copy()
-            unseen[:, feature] = column[order]
-            importance[feature] += right - (says[tree.apply(unseen)] == truth).sum()
-            unseen[:, feature] = column
+        unseen = np.delete(np.arange(len(x)), in_bag)
+        features, losses = _losses(forest_arrays([estimator.tree_]), x, y, unseen, rng.permutation(unseen))
+        importance += np.bincount(features, losses, len(importance))
     return importance
+
+
+def _losses(
+    tree: Forest, x: np.ndarray, y: np.ndarray, rows: np.ndarray, donors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature on each row's path, and the right labels that are lost if the row has its donor's value of it."""
+    nodes = np.stack([*descend(tree, 0 * rows, lambda feature: x[rows, feature])])
+    depth, walk = np.nonzero(nodes[:-1] != nodes[1:])
+    walk, met = np.divmod(np.unique(walk * x.shape[1] + tree["feature"][nodes[depth, walk]]), x.shape[1])
+    own, other = rows[walk], donors[walk]
+    *_, leaves = descend(tree, 0 * walk, lambda feature: x[np.where(feature == met, other, own), feature])
+    before, after = ((tree["value"][ends] > 0.5) == y[own] for ends in (nodes[-1, walk], leaves))
+    return met, before.astype(int) - after

@@ -6,12 +6,13 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from raysurv.nn.rows import Pathways
+from raysurv.stats.sums import Columns, over_columns
 
 if TYPE_CHECKING:
     from raysurv.cohort.cohort import Cohort
@@ -89,6 +90,20 @@ class Reducer(Step):
     """A step that makes up to `components` new features. It makes fewer if the training rows span fewer."""
 
     components: int
+
+    @abstractmethod
+    def sums(self, state: State, values: np.ndarray, columns: Columns) -> np.ndarray:
+        """(rows, k): all that it reads of `values` (rows, those columns). The parts of all columns add up."""
+
+    def finish(self, state: State, sums: np.ndarray) -> np.ndarray:
+        return sums
+
+    def reduced(self, state: State, x: Any) -> np.ndarray:
+        """(rows, components), from what `over_columns` takes."""
+        return self.finish(state, over_columns(partial(self.sums, state), x)).astype(np.float32, copy=False)
+
+    def apply(self, state: State, block: Block) -> Block:
+        return block.made(self.reduced(state, block.values.T), "component")
 
     def width(self, features: int) -> int:
         return min(features, self.components)

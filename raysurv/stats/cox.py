@@ -1,6 +1,8 @@
 """Cox regression by Newton's method, for many models of one outcome at once."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 from raysurv.nn.cox import RiskSets, Ties, loss_and_slope, risk_order
 
 _MOST_STEPS, _ENOUGH = 60, 1e-10  # the gain in log likelihood that the next step promises
+_CLOSELY = {"ftol": 1e-15, "gtol": 1e-7, "maxcor": 30}
 _FLOOR = 1e-9  # keeps the information invertible for a column that is constant among those at risk
 
 
@@ -66,6 +69,30 @@ class CoxRegression:
                 break
         return CoxFit((beta + step * (best > -torch.inf)[:, None]).numpy(), curvature.numpy(), best.numpy())
 
+    def ridges(self, x: np.ndarray, penalties: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The coefficients of `fit` for one x (columns, rows) under each penalty, where the columns are many.
+
+        The information costs columns² × rows, so it is found only once, at zero. It then scales L-BFGS's steps.
+        """
+        from scipy.linalg import cholesky, solve_triangular
+        from scipy.optimize import minimize
+
+        ordered = self._ordered(x[None])
+        information, x = self._at(ordered, ordered.new_zeros(1, len(x)))[2][0].numpy(), ordered[0].numpy()
+
+        def objective(z: np.ndarray, ridge: np.ndarray, unscale: Callable) -> tuple[float, np.ndarray]:
+            beta = unscale(z)
+            loss, slope = loss_and_slope(torch.from_numpy(beta @ x)[None], self.sets)
+            gradient = self.events * (x @ slope[0].numpy()) + ridge * beta
+            return self.events * loss.item() + ridge @ beta**2 / 2, unscale(gradient, trans="T")
+
+        for ridge in penalties:
+            factor = cholesky((information + np.diag(ridge + _FLOOR)).T, overwrite_a=True)
+            unscale = partial(solve_triangular, factor, check_finite=False)
+            yield unscale(
+                minimize(objective, 0 * ridge, (ridge, unscale), "L-BFGS-B", True, options=_CLOSELY).x
+            )
+
     def score_statistics(self, features: np.ndarray) -> np.ndarray:
         """The z of the score test for each of (features, rows) by itself: for two groups, the log-rank test."""
         _, score, information = self._at(
@@ -103,8 +130,13 @@ class CoxRegression:
         loss, slope = loss_and_slope(risk, self.sets)
         residual = -self.events * slope.unsqueeze(1)
         means = self.risk_set_means(x, risk)
-        information = _product(x * (self.event.double() - residual), x) - _product(means, means)
+        information = _squares(x * (self.event.double() - residual).clamp(min=0).sqrt()) - _squares(means)
         return -self.events * loss, _product(residual, x).squeeze(1), information
+
+
+def _squares(a: Tensor) -> Tensor:
+    """a × aᵀ for each model. NumPy knows that it is symmetric, and does half of the work."""
+    return torch.from_numpy(a[0].numpy() @ a[0].numpy().T)[None] if len(a) == 1 else _product(a, a)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

@@ -1,21 +1,21 @@
 """A forest as plain arrays, which any later version of scikit-learn leaves readable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+Forest = dict[str, np.ndarray]
 _CELLS = 100_000  # of trees × rows at a time
 
 
-def forest_arrays(estimators: Sequence[Any]) -> dict[str, np.ndarray]:
-    """The nodes of scikit-learn's trees, end to end. A leaf is its own child, and holds its last value."""
-    trees = [estimator.tree_ for estimator in estimators]
-    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+def forest_arrays(trees: Sequence[Any]) -> Forest:
+    """The nodes of trees in scikit-learn's form, end to end. A leaf is its own child, and holds its last value."""
+    roots = np.cumsum([0, *(len(tree.feature) for tree in trees[:-1])])
     children = [
         root
         + np.where(
-            tree.children_left < 0, np.arange(tree.node_count), [tree.children_left, tree.children_right]
+            tree.children_left < 0, np.arange(len(tree.feature)), [tree.children_left, tree.children_right]
         )
         for tree, root in zip(trees, roots, strict=True)
     ]
@@ -29,14 +29,28 @@ def forest_arrays(estimators: Sequence[Any]) -> dict[str, np.ndarray]:
     }
 
 
-def forest_mean(forest: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+def descend(
+    forest: Forest, node: np.ndarray, value_of: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[np.ndarray]:
+    """The nodes at each depth, from `node` down to the leaves. value_of: each walker's value of a feature."""
+    children = forest["children"].ravel()
+    yield node
+    for _ in range(forest["depth"][0]):
+        right = value_of(forest["feature"].take(node)) > forest["threshold"].take(node)
+        yield (node := children.take(2 * node + right))
+
+
+def paths(forest: Forest, x: np.ndarray) -> Iterator[np.ndarray]:
+    """(rows, trees) at each depth, for x (rows, features)."""
+    cells, starts = x.ravel(), np.arange(len(x))[:, None] * x.shape[1]
+    roots = np.broadcast_to(forest["roots"], (len(x), len(forest["roots"])))
+    return descend(forest, roots, lambda feature: cells.take(starts + feature))
+
+
+def forest_mean(forest: Forest, x: np.ndarray) -> np.ndarray:
     """The mean over trees of the leaf that each row of x (rows, features) falls in."""
-    means, children = [], forest["children"].ravel()
+    means = []
     for part in np.array_split(x, 1 + len(x) * len(forest["roots"]) // _CELLS):
-        cells, starts = part.ravel(), np.arange(len(part))[:, None] * x.shape[1]
-        node = np.broadcast_to(forest["roots"], (len(part), len(forest["roots"])))
-        for _ in range(forest["depth"][0]):
-            right = cells.take(starts + forest["feature"].take(node)) > forest["threshold"].take(node)
-            node = children.take(2 * node + right)
-        means.append(forest["value"].take(node).mean(1))
+        *_, leaves = paths(forest, part)
+        means.append(forest["value"].take(leaves).mean(1))
     return np.concatenate(means)

@@ -86,7 +86,21 @@ def test_a_layer_that_a_patient_lacks_gets_none_of_their_risk(tmp_path):
 
 
 @pytest.mark.parametrize("replace_by", ["shuffle", "zero"])
-@pytest.mark.parametrize("name", ["deepsurv", "cox_pasnet", "coxph", "auto", "xgb_cox"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "deepsurv",
+        "cox_pasnet",
+        "autosurv",
+        "coxph",
+        "auto",
+        "xgb_cox",
+        "xgb_classifier",
+        "rsf",
+        "random_forest",
+        "svm",
+    ],
+)
 def test_drop_in_c_equals_a_plain_loop_over_features_pathways_and_layers(
     tmp_path, name, replace_by, monkeypatch
 ):
@@ -101,7 +115,7 @@ def test_drop_in_c_equals_a_plain_loop_over_features_pathways_and_layers(
         rows = fitted.features.transform(test)
         rows.blocks["mrna"][columns] = 0 if order is None else rows.blocks["mrna"][columns][:, order]
         return concordance_index_censored(
-            test.event, test.time, fitted.model.risk(fitted.weights, rows, "cpu")
+            test.event, test.time, fitted.model.risk(fitted.weights, fitted.encoded(rows, "cpu"), "cpu")
         )[0]
 
     for key, columns in {
@@ -117,6 +131,27 @@ def test_drop_in_c_equals_a_plain_loop_over_features_pathways_and_layers(
         assert found.loc[key, ["importance", "standard_error"]].tolist() == pytest.approx(
             [np.mean(drops), np.std(drops) / 2**0.5], abs=1e-9
         )
+
+
+@pytest.mark.parametrize("reduce", ["pca", "kernel_pca", "mds", "nmf", "autoencoder"])
+def test_drop_in_c_behind_a_reducer_equals_that_of_shuffling_the_files_column(tmp_path, reduce, monkeypatch):
+    run, test = explained(tmp_path, "coxph", reduce=reduce, components=4, l2=30)
+    monkeypatch.setattr("raysurv.explain.tasks.seed_for", lambda *parts: 5)
+    found = run.explain(methods=["permutation"], repeats=2)["importance"].set_index("feature").importance
+    test = test.take(np.lexsort((test.event, -test.time)))
+    genes = test.layers["mrna"]
+
+    def c(columns, order):
+        values = genes.values[genes.row]
+        values[:, columns] = values[order][:, columns]
+        layers = test.layers | {"mrna": replace(genes, values=values, row=np.arange(len(test)))}
+        risk = run.models["coxph", 0].risk(replace(test, layers=layers))
+        return concordance_index_censored(test.event, test.time, risk)[0]
+
+    for name, columns in {"g3": [3], "g30": [30], "set0": slice(10)}.items():
+        rng = np.random.default_rng(5)
+        shuffled = np.mean([c(columns, rng.permutation(len(test))) for _ in range(2)])
+        assert found[name] == pytest.approx(c([], slice(None)) - shuffled, abs=1e-9)
 
 
 def test_deep_shap_equals_shaps_on_a_plain_network_with_the_same_weights(tmp_path):

@@ -28,7 +28,13 @@ def game(columns, device="cpu"):
 
 def solved(risk, x, background, weights, unit_of=None, *, pairs=None, seed=0, gradients=True):
     unit_of = torch.arange(len(x), device=x.device) if unit_of is None else torch.tensor(unit_of)
-    slopes = along_the_path(risk) if gradients else across_the_centre(risk, background)
+
+    def changed(places, changes):
+        return risk(
+            background.mean(1, keepdim=True).repeat(1, changes.shape[1]).index_add(0, places, changes)
+        )
+
+    slopes = along_the_path(risk) if gradients else across_the_centre(changed, len(background))
     pairs = pairs_for(int(unit_of.max()) + 1, len(weights), pairs)
     return kernel_shap(risk, slopes, x, background, weights, unit_of, pairs=pairs, seed=seed)
 

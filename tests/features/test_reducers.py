@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.stats import norm, rankdata
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD
+from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD, non_negative_factorization
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import MinMaxScaler
 from sksurv.metrics import concordance_index_censored
 from sksurv.nonparametric import nelson_aalen_estimator
@@ -26,7 +27,7 @@ from raysurv.features.filters import AboveVariance, MostlyMeasured
 from raysurv.features.pipeline import Features
 from raysurv.features.projections import Pca, Pls, Svd
 from raysurv.features.scalers import Ranks, Symmetric
-from raysurv.features.selectors import Rlasso, Univariate
+from raysurv.features.selectors import Rlasso, Univariate, _out_of_bag_importance
 from raysurv.features.step import Block
 from raysurv.models.preparation import Reduce, Scale
 
@@ -58,6 +59,34 @@ def on_new_rows(step, train=X[:200], other=X[200:]):
 def test_components_of_new_rows_equal_scikit_learns_up_to_sign(step, reference, rows):
     expected = reference(X[:rows]).fit(X[:rows].astype(float)).transform(X[200:].astype(float))
     assert_allclose(np.abs(on_new_rows(step, X[:rows]).values), np.abs(expected), atol=1e-3)
+
+
+def test_axes_of_a_large_matrix_are_found_by_iterating_and_equal_scikit_learns(monkeypatch):
+    monkeypatch.setattr("raysurv.stats.axes._LARGE", 0)
+    expected = PCA(4, svd_solver="full").fit(NOISE.astype(float)).transform(NOISE[:9] * 2)
+    assert_allclose(np.abs(on_new_rows(Pca(4), NOISE, NOISE[:9] * 2).values), np.abs(expected), atol=1e-3)
+
+
+def test_new_rows_load_on_the_non_negative_factors_as_in_scikit_learn():
+    state = Nmf(5).fit(block(X[:200]), COHORT)
+    above, factors = (X[200:] - state["low"]).clip(min=0).astype(float), state["factors"].astype(float)
+    expected, *_ = non_negative_factorization(above, H=factors, update_H=False, tol=0, max_iter=50)
+    assert_allclose(Nmf(5).apply(state, block(X[200:])).values, expected, atol=1e-5)
+
+
+def test_out_of_bag_importance_equals_shuffling_each_column_for_each_tree():
+    x, y = NOISE[:, :9], np.median(TIME) > TIME
+    forest, rng, lost = (
+        RandomForestClassifier(200, random_state=0).fit(x, y),
+        np.random.default_rng(0),
+        np.zeros(9),
+    )
+    for tree, in_bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        unseen, truth = np.delete(x, in_bag, 0), np.delete(y, in_bag)
+        shuffled = np.where(np.eye(9, dtype=bool)[:, None], unseen[rng.permutation(len(truth))], unseen)
+        lost += (tree.predict(unseen) == truth).sum()
+        lost -= (tree.predict(shuffled.reshape(-1, 9)).reshape(9, -1) == truth).sum(1)
+    assert_allclose(_out_of_bag_importance(x, y), lost, atol=1e-5)
 
 
 def test_pls_regresses_on_the_martingale_residuals():

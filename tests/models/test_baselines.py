@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
+from raysurv import limits
 from raysurv.errors import UserError
 from raysurv.models.registry import MODELS
 from raysurv.nn.loop import Member, Pack
@@ -45,6 +47,31 @@ def test_coxph_equals_scikit_survival_with_a_penalty_for_each_column(genes, ties
     reference.fit(train.joined().astype(float), Surv.from_arrays(train.event, train.time))
     (risk,) = risks(MODELS["coxph"](l2=30, ties=ties), train=train, new=new)
     assert_allclose(risk, reference.predict(new.joined()), atol=1e-4)
+
+
+def test_coxph_reaches_the_optimum_where_the_features_can_order_the_patients_perfectly():
+    train = replace(rows(0, 200, 2000), time=np.random.default_rng(1).exponential(size=200))
+    (risk,) = risks(MODELS["coxph"](l2=0.1, clinical_l2=0.1), train=train, new=train)
+    at_risk = np.where(train.time >= train.time[train.event, None], risk, -np.inf)
+    residuals = train.event - softmax(at_risk, axis=1).sum(0)
+    x = train.joined().astype(float)
+    assert_allclose(0.1 * np.linalg.solve(x @ x.T, risk), residuals, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("svm", "patients in a kernel"), ("coxph", "patients and features both")]
+)
+def test_a_model_with_a_square_matrix_refuses_what_would_not_fit(name, limit, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, limit, 10)
+    with pytest.raises(UserError, match=f"{name}: the limit is 10 {limit}"):
+        risks(MODELS[name]())
+
+
+def test_survival_forest_of_a_large_cohort_merges_neighbouring_times_and_keeps_its_order(monkeypatch):
+    train = replace(TRAIN, time=TRAIN.time + np.random.default_rng(0).random(120))
+    (exact,) = risks(MODELS["rsf"](), train=train)
+    monkeypatch.setattr("raysurv.models.baselines.rsf._CELLS", 0)
+    assert 0.95 < np.corrcoef(risks(MODELS["rsf"](), train=train)[0], exact)[0, 1] < 0.9999
 
 
 def test_coxnet_gets_every_alpha_from_one_path_with_the_covariates_lightly_penalised(monkeypatch):

@@ -131,11 +131,13 @@ def _weight(block: np.ndarray) -> float:
 
 def _axes(x: np.ndarray, count: int, seed: int) -> np.ndarray:
     """(axes, features) of x (features, rows). A large x is first sketched, so that time is linear in its size."""
+    from scipy.linalg import qr
+
     if min(x.shape) <= 5 * count:
         return principal_axes(x.T, count).T.astype(np.float32)
     span = np.random.default_rng(seed).standard_normal((len(x), count + 20), np.float32)
     for _ in range(3):
-        span = np.linalg.qr(x @ (x.T @ span))[0]
+        span = qr((span.T @ x @ x.T).T, mode="economic", overwrite_a=True)[0]
     return (span @ principal_axes(x.T @ span, count)).T.astype(np.float32)
 
 

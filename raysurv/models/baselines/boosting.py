@@ -1,15 +1,18 @@
 """Gradient-boosted trees from XGBoost: on the Cox loss, on log time, and on a class. An epoch is one tree."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from torch import Tensor
 
 from raysurv.models.base import Footprint
+from raysurv.models.baselines.trees import Trees
 from raysurv.models.estimated import held_out_curve
 from raysurv.models.preparation import OmicsModel
 from raysurv.models.targets import Classifier, TimePredictor
@@ -18,6 +21,7 @@ from raysurv.nn.rows import Layout, Rows
 from raysurv.nn.stack import Weights
 from raysurv.parameters import Count, Penalty, Rate, Share
 from raysurv.stats.horizon import labels
+from raysurv.stats.trees import Forest, forest_arrays, forest_mean
 from raysurv.study.space import Choice, Space
 
 if TYPE_CHECKING:
@@ -27,7 +31,7 @@ _BINS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class Boosted(OmicsModel):
+class Boosted(Trees, OmicsModel):
     space: ClassVar[Space] = {"depth": Choice(1, 2, 3), "min_child_weight": Choice(1.0, 5.0)}
 
     epochs: Count = 200
@@ -46,9 +50,6 @@ class Boosted(OmicsModel):
     @abstractmethod
     def targets(self, train: Rows, known: Weights) -> dict[str, np.ndarray]:
         """The labels, by the names that `DMatrix.set_info` takes."""
-
-    def from_margin(self, margin: np.ndarray) -> np.ndarray:
-        return margin
 
     @property
     def budget(self) -> int:
@@ -98,6 +99,15 @@ class Boosted(OmicsModel):
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
         return self._risk(booster_of(weights), np.ascontiguousarray(rows.joined()), 0)
 
+    def forest(self, weights: Weights) -> Forest:
+        booster = booster_of(weights)
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+        forest = forest_arrays([_as_sklearn(tree, self.depth) for tree in trees])
+        forest["value"] *= len(trees)
+        row = np.zeros((1, booster.num_features()), np.float32)
+        forest["value"] += booster.inplace_predict(row, predict_type="margin") - forest_mean(forest, row)
+        return forest
+
     def _risk(self, booster: "Booster", x: np.ndarray, trees: int) -> np.ndarray:
         return self.from_margin(
             booster.inplace_predict(x, iteration_range=(0, trees), predict_type="margin").astype(np.float64)
@@ -108,6 +118,19 @@ def booster_of(weights: Weights) -> "Booster":
     from xgboost import Booster
 
     return Booster({"nthread": 1}, model_file=bytearray(weights["booster"]))
+
+
+def _as_sklearn(tree: dict[str, Any], depth: int) -> SimpleNamespace:
+    """XGBoost goes right from its threshold on, and keeps a leaf's value in the threshold's place."""
+    conditions = np.array(tree["split_conditions"], np.float32)
+    return SimpleNamespace(
+        children_left=np.array(tree["left_children"]),
+        children_right=np.array(tree["right_children"]),
+        feature=np.array(tree["split_indices"]),
+        threshold=np.nextafter(conditions, -np.inf),
+        value=conditions.astype(np.float64)[:, None, None],
+        max_depth=depth,
+    )
 
 
 @lru_cache(maxsize=6)

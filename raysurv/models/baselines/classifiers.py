@@ -1,10 +1,16 @@
 """The scikit-learn classifiers that the MDCADON paper compares with."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from itertools import groupby
+from typing import ClassVar, Self
 
 import numpy as np
 
+from raysurv import limits
+from raysurv.models.baselines.shared import Shared
+from raysurv.models.baselines.trees import Trees
 from raysurv.models.estimated import Estimated
 from raysurv.models.preparation import Reduce
 from raysurv.models.targets import Classifier
@@ -12,7 +18,8 @@ from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
 from raysurv.parameters import Count, OptionalShare, Rate
 from raysurv.stats.horizon import labels
-from raysurv.stats.trees import forest_arrays, forest_mean
+from raysurv.stats.sums import over_columns, squared_distances
+from raysurv.stats.trees import forest_arrays
 from raysurv.study.space import Choice, Space
 
 
@@ -47,7 +54,7 @@ class Knn(_Labelled):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Svm(_Labelled):
+class Svm(_Labelled, Shared):
     """A support vector classifier with a Gaussian kernel. Its risk is the sigmoid of twice its margin."""
 
     name: ClassVar[str] = "svm"
@@ -56,28 +63,37 @@ class Svm(_Labelled):
     cost: Rate = 1.0
     gamma: Rate = 1.0  # × 1 / the features' summed variance
 
-    def estimate(self, train: Rows, seed: int) -> Weights:
+    @classmethod
+    def estimate_all(cls, settings: Sequence[Self], train: Rows, seed: int) -> Iterable[Weights]:
+        """The distances are one matrix product, where the library would take each by itself."""
         from sklearn.svm import SVC
 
-        x, classes = self.labelled(train)
-        gamma = self.gamma / (float(x.var(0).sum()) or 1)
-        svm = SVC(C=self.cost, gamma=gamma).fit(x, classes)
-        return {
-            "rows": x[svm.support_],
-            "dual": svm.dual_coef_[0],
-            "intercept": svm.intercept_,
-            "gamma": np.array([gamma]),
-        }
+        limits.require_at_most("patients in a kernel", len(train), cls.name, "Choose another model")
+        for _, alike in groupby(settings, lambda model: model.horizon):
+            models = list(alike)
+            x, classes = models[0].labelled(train)
+            distances, variance = squared_distances(x, x), float(x.var(0).sum()) or 1
+            for model in models:
+                kernel = distances * (-model.gamma / variance)
+                svm = SVC(C=model.cost, kernel="precomputed").fit(np.exp(kernel, out=kernel), classes)
+                yield {
+                    "rows": x[svm.support_],
+                    "dual": svm.dual_coef_[0],
+                    "intercept": svm.intercept_,
+                    "gamma": np.array([model.gamma / variance]),
+                }
 
     def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        from sklearn.metrics.pairwise import rbf_kernel
-
-        kernel = rbf_kernel(rows.joined().astype(np.float64), weights["rows"], weights["gamma"][0])
-        return 0.5 + 0.5 * np.tanh(kernel @ weights["dual"] + weights["intercept"])
+        supports = np.hsplit(weights["rows"], np.cumsum([*rows.layout.widths.values()])[:-1])
+        kernel = np.zeros((len(rows), len(weights["rows"])))
+        for own, block in zip(supports, rows.blocks.values(), strict=True):
+            kernel += over_columns(partial(squared_distances, own), block)
+        kernel *= -weights["gamma"]
+        return 0.5 + 0.5 * np.tanh(np.exp(kernel, out=kernel) @ weights["dual"] + weights["intercept"])
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomForest(_Labelled):
+class RandomForest(Trees, _Labelled):
     """A random forest that classifies at a horizon."""
 
     name: ClassVar[str] = "random_forest"
@@ -96,7 +112,4 @@ class RandomForest(_Labelled):
             max_features=self.feature_share or "sqrt",
             random_state=seed,
         )
-        return forest_arrays(forest.fit(*self.labelled(train)).estimators_)
-
-    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        return forest_mean(weights, rows.joined())
+        return forest_arrays([own.tree_ for own in forest.fit(*self.labelled(train))])

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from raysurv.models.baselines.shared import Shared
 from raysurv.models.estimated import Linear, survival_outcome
 from raysurv.models.preparation import OmicsModel
 from raysurv.nn.rows import CLINICAL, Rows
@@ -20,7 +21,7 @@ _PER_DECADE = 12
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coxnet(Linear, OmicsModel):
+class Coxnet(Linear, Shared, OmicsModel):
     """An elastic-net Cox model, with the covariates lightly penalised."""
 
     name: ClassVar[str] = "coxnet"
@@ -29,10 +30,6 @@ class Coxnet(Linear, OmicsModel):
     alpha: Rate = 0.2
     l1_ratio: Share = 0.5
     clinical_penalty: Share = 0.05  # as a share of an omics feature's
-
-    def estimate(self, train: Rows, seed: int) -> Weights:
-        (weights,) = self.estimate_all([self], train, seed)
-        return weights
 
     @classmethod
     def estimate_all(cls, settings: Sequence[Self], train: Rows, seed: int) -> Iterable[Weights]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import ClassVar, Self
 
 import numpy as np
 
+from raysurv import limits
+from raysurv.models.baselines.shared import Shared
 from raysurv.models.estimated import Linear
 from raysurv.models.preparation import OmicsModel
 from raysurv.nn.cox import Ties
@@ -18,7 +21,7 @@ from raysurv.study.space import Choice, Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class CoxPh(Linear, OmicsModel):
+class CoxPh(Linear, Shared, OmicsModel):
     """A ridge Cox model, with a light penalty of their own on the covariates."""
 
     name: ClassVar[str] = "coxph"
@@ -28,19 +31,19 @@ class CoxPh(Linear, OmicsModel):
     clinical_l2: Rate = 5.0
     ties: Ties = "efron"
 
-    def estimate(self, train: Rows, seed: int) -> Weights:
-        (weights,) = self.estimate_all([self], train, seed)
-        return weights
-
     @classmethod
     def estimate_all(cls, settings: Sequence[Self], train: Rows, seed: int) -> Iterable[Weights]:
         """A ridge solution lies in the span of the rows, so wide omics is first turned onto its principal axes."""
         x = train.joined()
         omics, clinical = np.hsplit(x, [x.shape[1] - len(train.blocks.get(CLINICAL, ()))])
-        axes = principal_axes(omics, len(x)) if omics.shape[1] > len(x) else np.eye(omics.shape[1])
-        columns = np.hstack([omics @ axes, clinical]).T[None]
-        for model in settings:
-            penalty = np.repeat([model.l2, model.clinical_l2], [axes.shape[1], clinical.shape[1]])
-            fitted = CoxRegression(train.time, train.event, train.strata, model.ties).fit(columns, penalty)
-            turned, plain = np.split(fitted.coefficients[0], [axes.shape[1]])
-            yield {"coefficients": np.concatenate([axes @ turned, plain])}
+        limits.require_at_most("patients and features both", min(omics.shape), cls.name, "Lower max_features")
+        axes = principal_axes(omics, len(x)) if omics.shape[1] > len(x) else None
+        columns = (x if axes is None else np.hstack([omics @ axes, clinical])).T
+        counts = len(columns) - clinical.shape[1], clinical.shape[1]
+        for ties, models in groupby(settings, lambda model: model.ties):
+            penalties = (np.repeat([float(model.l2), model.clinical_l2], counts) for model in models)
+            for fitted in CoxRegression(train.time, train.event, train.strata, ties).ridges(
+                columns, penalties
+            ):
+                turned, plain = np.split(fitted, counts[:1])
+                yield {"coefficients": fitted if axes is None else np.concatenate([axes @ turned, plain])}

@@ -1,21 +1,28 @@
 """The random survival forest (Ishwaran et al. 2008), from scikit-survival."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import ClassVar
 
 import numpy as np
 
+from raysurv.models.baselines.trees import Trees
 from raysurv.models.estimated import Estimated, survival_outcome
 from raysurv.models.preparation import OmicsModel
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
 from raysurv.parameters import Count, OptionalShare
-from raysurv.stats.trees import forest_arrays, forest_mean
+from raysurv.stats.trees import forest_arrays
 from raysurv.study.space import Choice, Space
+
+_CELLS, _FEWEST_TIMES = (
+    500_000,
+    32,
+)  # rows × distinct times, which is what trying one feature at the root costs
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rsf(Estimated, OmicsModel):
+class Rsf(Trees, Estimated, OmicsModel):
     """A random survival forest. Its risk is the log of the ensemble's mortality."""
 
     name: ClassVar[str] = "rsf"
@@ -36,10 +43,10 @@ class Rsf(Estimated, OmicsModel):
             random_state=seed,
         )
         # A split costs time for each distinct time, and a censoring counts only for the events that it outlives.
-        coarse = replace(
-            train, time=np.searchsorted(np.unique(train.time[train.event]), train.time, "right") + 1.0
-        )
-        return forest_arrays(forest.fit(train.joined(), survival_outcome(coarse)).estimators_)
+        times = np.unique(train.time[train.event])
+        starts = times[:: ceil(len(times) / max(_CELLS // len(train), _FEWEST_TIMES)) or 1]
+        coarse = replace(train, time=np.searchsorted(starts, train.time, "right") + 1.0)
+        return forest_arrays([own.tree_ for own in forest.fit(train.joined(), survival_outcome(coarse))])
 
-    def risk(self, weights: Weights, rows: Rows, device: str) -> np.ndarray:
-        return np.log(forest_mean(weights, rows.joined()) + 1e-6)
+    def from_margin(self, margin: np.ndarray) -> np.ndarray:
+        return np.log(margin + 1e-6)
