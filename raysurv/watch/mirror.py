@@ -1,5 +1,6 @@
 """A local copy of a remote run's logs, since TensorBoard cannot read `pyarrow.fs`."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
@@ -10,12 +11,21 @@ from raysurv.watch.events import TRANSFERS, grow
 
 
 class Mirror:
-    def __init__(self, source: Folder, target: Path) -> None:
-        self.source, self.target = source, target
+    def __init__(self, source: Folder, target: Path, warn: Callable[[str], None]) -> None:
+        self.source, self.target, self.warn, self.failing = source, target, warn, False
         self.copied: dict[str, tuple[int, int | None]] = {}
 
     def update(self) -> None:
-        """Fetches the files that have changed, and drops those that are gone. Raises OSError."""
+        """Fetches the files that have changed, and drops those that are gone. Warns once of each outage."""
+        try:
+            self._copy()
+            self.failing = False
+        except OSError as error:
+            if not self.failing:
+                self.warn(f"Note: {self.source.path} cannot be copied just now ({error}). Trying again.")
+            self.failing = True
+
+    def _copy(self) -> None:
         selector = fs.FileSelector(self.source.path, allow_not_found=True, recursive=True)
         found = {}
         for info in self.source.filesystem.get_file_info(selector):

@@ -13,7 +13,7 @@ from raysurv.watch.tensorboard import STUDY
 MOST_EMBEDDINGS = 50
 _KEYS = ["model", "split", "sample_id"]
 _LABELS = ["sample_id", "subgroup", "risk_group", "risk", "time", "event"]
-_PLANES = {"": ["pc1", "pc2"], " before fine-tuning": ["pc1_before", "pc2_before"]}
+_PLANES = {"": ["pc1", "pc2", "flat"], " before fine-tuning": ["pc1_before", "pc2_before", "flat"]}
 
 
 def write_embeddings(run: RunFolder) -> None:
@@ -23,6 +23,7 @@ def write_embeddings(run: RunFolder) -> None:
     patients = run.table("embeddings").merge(run.table("predictions"), on=_KEYS)
     patients = patients.merge(run.table("outcomes"), on="sample_id").astype({"event": int})
     patients["sample_id"] = patients.sample_id.str.replace(r"[\t\r\n]", " ", regex=True)
+    patients["flat"] = 0  # the projector draws nothing of fewer than three dimensions
     folder, config = run.folder / "tensorboard" / STUDY / "embeddings", ProjectorConfig()
     for (split, arm), rows in patients.groupby(["split", "model"]):
         for suffix, axes in _PLANES.items():

@@ -3,7 +3,7 @@
 The first tab sorts its groups of tags by name and opens the first two, hence their numbers.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import starmap
@@ -19,6 +19,7 @@ from raysurv.nn.loop import Curve
 from raysurv.search.arms import Arm
 from raysurv.search.trials import Trial
 from raysurv.splits.folds import label
+from raysurv.study.space import size
 from raysurv.watch import hparams
 from raysurv.watch.events import scalars
 from raysurv.watch.tally import STAGES, Tally
@@ -31,7 +32,7 @@ _MOST_VARIANTS = 3  # of one configuration in one split: on other encoders, or o
 _MOST_SCHEDULES = 12
 _SCHEDULE_POINTS = 200
 
-Pending = list[tuple[str, Callable[[], Iterator[Event]]]]
+Pending = list[tuple[str, Callable[[], Iterable[Event]]]]
 """Runs and their new events, which are made only when they are written: that is the slow part."""
 
 
@@ -40,7 +41,7 @@ class Board:
 
     def __init__(self, arms: Sequence[Arm], tally: Tally, saved: dict[str, Any]) -> None:
         self.tally, self.table, self.pending = tally, hparams.Table(arms), Pending()
-        searches = sum(bool(arm.space) + bool(arm.pretrain_space) for arm in arms)
+        searches = sum(size(space) > 1 for arm in arms for space in (arm.space, arm.pretrain_space))
         self.share = max(1, FIRST_CONFIGURATIONS // max(searches, 1))
         # By arm, stage and configuration: the scores in its row of HPARAMS.
         self.rows: dict[str, dict[str, dict[str, list[float]]]] = saved.get("rows", {})
@@ -52,6 +53,7 @@ class Board:
         self.schedules: list[str] = saved.get("schedules", [])
         self.arms = [arm.name for arm in arms]
         self.changed = set(self.arms)
+        self.pending += [(arm, tuple) for arm in self.arms]  # runs that begin together get different colours
 
     def save(self) -> dict[str, Any]:
         return {"rows": self.rows, "drawn": self.drawn, "schedules": self.schedules}
@@ -69,7 +71,7 @@ class Board:
                 return
             rows[trial.trial], self.room = [], self.room - 1
             own = {k: v for k, v in trial.config.items() if stage == "pretrain" or k in arm.space}
-            self._add(run, partial(self.table.row, run, arm.name, stage, own))
+            self._add(run, partial(self.table.row, run, own | {"arm": arm.name, "stage": stage}))
             if trial.config or stage == "survival":  # else its parameters are not known here
                 with suppress(UserError):  # an encoder need not suit the typical head
                     self._schedules(arm.name, run, arm.recipe(arm.typical | trial.config))
@@ -110,7 +112,7 @@ class Board:
         self.changed = set()
 
     def _add(self, run: str, event: Callable[[], Event]) -> None:
-        self.pending.append((run, lambda: iter([event()])))
+        self.pending.append((run, lambda: [event()]))
 
     def _curve(self, run: str, split: int, curve: Curve, stage: str) -> None:
         if split >= MOST_SPLITS or not (curve.losses or curve.scores):
