@@ -116,7 +116,8 @@ class BatchNorm(Layer):
     def forward(self, x: Tensor, row_mask: Tensor | None) -> Tensor:
         """row_mask: (groups, 1, rows), or None if no row is padding."""
         if not self.training:
-            return self._normalise(x, self.running_mean, self.running_var)
+            scale = self.weight * (self.running_var + self.EPS).rsqrt()
+            return (x - self.running_mean.unsqueeze(2)).mul(scale.unsqueeze(2)).add_(self.bias.unsqueeze(2))
         members, units, rows = x.shape
         if row_mask is None:
             channels, affine = members * units, (self.weight.view(-1), self.bias.view(-1))
@@ -131,18 +132,35 @@ class BatchNorm(Layer):
             )
             mean, var = mean.detach(), scale.detach().pow(-2).sub_(self.EPS).mul_(rows / (rows - 1))
         else:
-            real = by_member(row_mask, members)
-            count = real.sum(2)
-            mean = (x * real).sum(2) / count
-            var = ((x - mean.unsqueeze(2)) * real).square().sum(2) / count
-            y = self._normalise(x, mean, var)
-            mean, var = mean.detach(), var.detach() * count / (count - 1)
+            y, mean, var = _MaskedNorm.apply(x, self.weight, self.bias, by_member(row_mask, members))
         torch._foreach_lerp_(self.running, [mean.view(-1), var.view(-1)], self.momentum)
         return y
 
-    def _normalise(self, x: Tensor, mean: Tensor, var: Tensor) -> Tensor:
-        scale = self.weight * (var + self.EPS).rsqrt()
-        return (x - mean.unsqueeze(2)).mul(scale.unsqueeze(2)).add_(self.bias.unsqueeze(2))
+
+class _MaskedNorm(torch.autograd.Function):
+    """Batch norm over the `real` rows, with their mean and unbiased variance, in half of autograd's passes."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, real: Tensor) -> tuple[Tensor, ...]:
+        count, centred = real.sum(2, keepdim=True), x * real
+        mean = centred.sum(2, keepdim=True) / count
+        centred.addcmul_(mean, real, value=-1)
+        squares = torch.linalg.vector_norm(centred, dim=2, keepdim=True).square_()
+        scale = (squares / count + BatchNorm.EPS).rsqrt_()
+        gain, var = weight.unsqueeze(2) * scale, squares / (count - 1)
+        ctx.kept = centred, real, count, scale, gain
+        ctx.mark_non_differentiable(mean, var)
+        return (centred * gain).add_(bias.unsqueeze(2)), mean, var
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        """No loss sees a padded row, so `grad` is zero there."""
+        centred, real, count, scale, gain = ctx.kept
+        to_x = grad * centred
+        to_weight, to_bias = to_x.sum(2, keepdim=True) * scale, grad.sum(2, keepdim=True)
+        torch.addcmul(grad, centred, to_weight * scale / count, value=-1, out=to_x)
+        to_x.addcmul_(to_bias / count, real, value=-1)
+        return to_x.mul_(gain), to_weight.squeeze(2), to_bias.squeeze(2), None
 
 
 class Dropout(Layer):
