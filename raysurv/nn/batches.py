@@ -12,7 +12,7 @@ from raysurv.nn.cox import RiskSets, Ties, risk_order
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import by_member, padding_mask
 
-_CELLS = 250_000
+_CELLS, _FEW_ROWS = 250_000, 64
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ class Feed:
         if batch_size is None or steps == 1:
             yield from ([self.whole] for _ in numbers)
             return
-        together = 1 + _CELLS // sum(x.numel() for x in (self.outcomes, *self.whole.blocks.values()))
+        groups, _, rows = self.outcomes.shape
+        together = 1 + _CELLS // (
+            groups * rows * (_FEW_ROWS + sum(x.shape[1] for x in self.whole.blocks.values()))
+        )
         for start in range(0, len(numbers), together):
             shuffles = [
                 [
@@ -109,10 +112,11 @@ class Feed:
         blocks = {name: pick(x).unbind() for name, x in self.whole.blocks.items()}
         shares = {name: pick(x / places.shape[2]).unbind() for name, x in self.present.items()}
         outcomes = pick(self.outcomes)
-        sets = RiskSets.of(*outcomes.unbind(2), ties=self.ties).unbind()
+        sets = RiskSets.of(*outcomes.unbind(2), ties=self.ties)
+        sets = sets.tabulated() if places.shape[2] <= _FEW_ROWS else sets
         return [
             Batch({k: x[i] for k, x in blocks.items()}, {k: x[i] for k, x in shares.items()}, None, *own)
-            for i, own in enumerate(zip(sets, outcomes.unbind(), strict=True))
+            for i, own in enumerate(zip(sets.unbind(), outcomes.unbind(), strict=True))
         ]
 
     def _pad(self, matrices: Sequence[np.ndarray], dtype: type = np.float32) -> Tensor:

@@ -1,6 +1,6 @@
 """The Cox partial likelihood for all members at once, in time linear in the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor
 
 Ties = Literal["efron", "breslow"]
 
-_UNDERFLOW, _CANCELLATION = 1e-250, 1e-6
+_UNDERFLOW, _CANCELLATION, _ROUNDING = 1e-250, 1e-6, 1e-9
 
 
 def risk_order(time: np.ndarray, event: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
@@ -27,11 +27,13 @@ class RiskSets:
 
     ends, shares: (..., 2 or 3 × rows), those places for every row, and their parts in the blend.
     weight: (..., rows), 1 / the number of events for an event, and 0 for any other row.
+    table: (..., groups, rows, rows) if `tabulated`, each row's part in each denominator.
     """
 
     ends: Tensor
     shares: Tensor
     weight: Tensor
+    table: Tensor | None = None
 
     @classmethod
     def of(cls, time: Tensor, event: Tensor, strata: Tensor | None = None, *, ties: Ties = "efron") -> Self:
@@ -60,7 +62,33 @@ class RiskSets:
 
     def unbind(self) -> list[Self]:
         """The sets along the leading axis, such as the batches of an epoch."""
-        return list(map(type(self), self.ends.unbind(), self.shares.unbind(), self.weight.unbind()))
+        return list(map(type(self), *(part.unbind() for part in vars(self).values() if part is not None)))
+
+    def tabulated(self) -> Self:
+        """With the blend written out as a matrix. For a few rows, one product is quicker than the sums' calls."""
+        rows = self.weight.shape[-1]
+        summed = torch.arange(rows, device=self.ends.device).unsqueeze(1) <= self.ends
+        table = (summed * self.shares).unflatten(-1, (-1, rows)).sum(-2)
+        return replace(self, table=table.masked_fill_(table < _ROUNDING, 0))
+
+    def denominators(self, hazard: Tensor) -> tuple[Tensor, Tensor]:
+        """(groups, members in each, rows) like `hazard`, and which underflow, or drown in earlier strata."""
+        if self.table is not None:
+            total = torch.bmm(hazard, self.table)
+            return total, total < _UNDERFLOW
+        rows = hazard.shape[2]
+        values = hazard.cumsum(2).gather(2, self.ends.expand(-1, hazard.shape[1], -1))
+        terms = (values * self.shares).chunk(values.shape[2] // rows, 2)
+        floor = _UNDERFLOW - (1 + _CANCELLATION) * terms[2] if terms[2:] else _UNDERFLOW
+        return sum(terms[1:], terms[0]), values[:, :, :rows] < floor
+
+    def pulls(self, values: Tensor) -> Tensor:
+        """The transpose of `denominators`: for each row, the sum of `values` by its part in theirs."""
+        if self.table is not None:
+            return torch.bmm(values, self.table.mT)
+        parts = torch.cat([values] * (self.ends.shape[2] // values.shape[2]), 2).mul_(self.shares)
+        at_ends = torch.zeros_like(values).scatter_add_(2, self.ends.expand_as(parts), parts)
+        return at_ends.flip(2).cumsum_(2).flip(2)
 
 
 def cox_loss(risk: Tensor, sets: RiskSets, *, measure: bool = True) -> Tensor:
@@ -74,33 +102,24 @@ def cox_loss(risk: Tensor, sets: RiskSets, *, measure: bool = True) -> Tensor:
 
 def loss_and_slope(risk: Tensor, sets: RiskSets, measure: bool = True) -> tuple[Tensor, Tensor]:
     """`cox_loss`, and its derivative by each risk."""
-    weight, rows = sets.weight, risk.shape[1]
-    r = risk.double().view(len(weight), -1, rows)
-    ends = sets.ends.expand(-1, r.shape[1], -1)
+    weight, (members, rows) = sets.weight, risk.shape
+    r = risk.reshape(weight.shape[0], -1, rows)
     loss = -(weight * r).sum(2) if measure else None
     slope = -weight
     for _ in range(rows + 1):
-        top = r.amax(2, keepdim=True)
-        hazard = (r - top).exp_()
-        running = hazard.cumsum(2)
-        values = running.gather(2, ends)
-        terms = (values * sets.shares).split(rows, 2)
-        total, now = sum(terms[1:], terms[0]), weight
-        # Risk sets far below the top underflow, or drown in the strata before theirs. They are left
-        # for another pass, with their own top.
-        far = values[:, :, :rows] < (_UNDERFLOW - (1 + _CANCELLATION) * terms[2] if terms[2:] else _UNDERFLOW)
-        if again := bool(far.any()):
-            r, now, weight = r.masked_fill(~far, torch.finfo(r.dtype).min), weight * ~far, weight * far
+        hazard, now = r.softmax(2, torch.float64), weight
+        level = r.amax(2, keepdim=True) - hazard.amax(2, keepdim=True).log_() if measure else 0
+        total, far = sets.denominators(hazard)
+        if again := bool(far.any()):  # risk sets far below the top are left for a pass with their own top
+            r = r.masked_fill(sets.pulls(far.double()) < _ROUNDING, torch.finfo(r.dtype).min)
+            now, weight = weight * ~far, weight * far
             total.masked_fill_(far, 1)
-        pulls = running.zero_().scatter_add_(
-            2, ends, torch.cat([now / total] * len(terms), 2).mul_(sets.shares)
-        )
-        slope = torch.addcmul(slope, pulls.flip(2).cumsum_(2).flip(2), hazard)
+        slope = torch.addcmul(slope, sets.pulls(now / total), hazard)
         if loss is not None:
-            loss += total.log_().add_(top).mul_(now).sum(2)
+            loss += total.log_().add_(level).mul_(now).sum(2)
         if not again:
             break
-    value = risk.new_zeros(len(risk)) if loss is None else loss.to(risk.dtype).view(-1)
+    value = risk.new_zeros(members) if loss is None else loss.to(risk.dtype).view(-1)
     return value, slope.to(risk.dtype).view_as(risk)
 
 

@@ -11,11 +11,17 @@ from sksurv.metrics import concordance_index_censored
 from raysurv.nn.concordance import c_index, concordance
 from raysurv.nn.cox import RiskSets, cox_loss, risk_order
 
+in_both_forms = pytest.mark.parametrize(
+    "form", [lambda sets: sets, RiskSets.tabulated], ids=["sums", "table"]
+)
 
-def loss_of(risk, time, event, ties="efron", device="cpu"):
+
+def loss_of(risk, time, event, ties="efron", device="cpu", form=lambda sets: sets):
     order = risk_order(time, event)
     time, event = (torch.tensor(np.ravel(x)[order], device=device)[None] for x in (time, event))
-    return cox_loss(torch.as_tensor(risk, device=device)[order][None], RiskSets.of(time, event, ties=ties))[0]
+    return cox_loss(
+        torch.as_tensor(risk, device=device)[order][None], form(RiskSets.of(time, event, ties=ties))
+    )[0]
 
 
 @st.composite
@@ -29,22 +35,24 @@ def cohorts(draw):
     return risk / 2, time.astype(float), event
 
 
+@in_both_forms
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
 @given(cohorts())
-def test_loss_equals_scikit_survival_in_any_row_order(ties, cohort):
+def test_loss_equals_scikit_survival_in_any_row_order(form, ties, cohort):
     risk, time, event = cohort
     per_row = CoxPHOptimizer(risk[:, None], event, time, np.zeros(1), ties).nlog_likelihood(np.ones(1))
     for order in (slice(None), np.random.default_rng(0).permutation(len(risk))):
-        ours = loss_of(risk[order], time[order], event[order], ties)
+        ours = loss_of(risk[order], time[order], event[order], ties, form=form)
         assert ours.item() == pytest.approx(per_row * len(risk) / event.sum(), abs=1e-10)
 
 
+@in_both_forms
 @given(cohorts())
-def test_gradient_equals_that_of_the_definition(cohort):
+def test_gradient_equals_that_of_the_definition(form, cohort):
     risk, time, event = cohort
     risk = torch.tensor(risk, requires_grad=True)
-    ours, expected = (torch.autograd.grad(f(risk, time, event), risk)[0] for f in (loss_of, plain.cox_loss))
-    torch.testing.assert_close(ours, expected)
+    losses = loss_of(risk, time, event, form=form), plain.cox_loss(risk, time, event)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, risk)[0] for loss in losses))
 
 
 @given(cohorts())
@@ -55,8 +63,9 @@ def test_c_index_equals_scikit_survival(cohort):
     )
 
 
+@in_both_forms
 @pytest.mark.parametrize("scale", [1e2, 1e4, 1e8])
-def test_loss_is_exact_for_large_risks(scale, device):
+def test_loss_is_exact_for_large_risks(form, scale, device):
     rng = np.random.default_rng(0)
     time, event = rng.permutation(50).astype(float), rng.random(50) < 0.7
     risk = scale * (5 + rng.normal(size=50) - time / 10)
@@ -64,15 +73,16 @@ def test_loss_is_exact_for_large_risks(scale, device):
         [logsumexp(risk[time >= t]) - r for r, t in zip(risk[event], time[event], strict=True)]
     )
     tensor = torch.tensor(risk, requires_grad=True)
-    loss = loss_of(tensor, time, event, device=device)
+    loss = loss_of(tensor, time, event, device=device, form=form)
     loss.backward()
     assert loss.item() == pytest.approx(expected, rel=1e-9)
     assert tensor.grad.sum().item() == pytest.approx(0, abs=1e-9)
 
 
+@in_both_forms
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_a_risk_that_is_not_finite_spoils_only_its_own_member(bad):
-    sets = RiskSets.of(torch.tensor([[3.0, 2.0, 1.0]]), torch.ones(1, 3))
+def test_a_risk_that_is_not_finite_spoils_only_its_own_member(form, bad):
+    sets = form(RiskSets.of(torch.tensor([[3.0, 2.0, 1.0]]), torch.ones(1, 3)))
     risk = torch.tensor([[bad, 0.0, 1.0], [-1.0, 0.0, 1.0]])
     assert cox_loss(risk, sets)[1] == cox_loss(risk[1:], sets)[0]
     assert concordance(risk, sets).tolist() == [pytest.approx(np.nan, nan_ok=True), 1]
@@ -116,13 +126,14 @@ def test_c_index_of_all_members_on_folds_of_unequal_length(device):
     assert concordance(tensors[0], RiskSets.of(*tensors[1:])).tolist() == pytest.approx(expected)
 
 
+@in_both_forms
 @pytest.mark.parametrize("gap", [0, 40, -40, 1e4])
 @given(cohorts(), st.randoms())
-def test_strata_add_up_their_own_likelihoods_and_pairs(gap, cohort, random):
+def test_strata_add_up_their_own_likelihoods_and_pairs(form, gap, cohort, random):
     risk, time, event = cohort
     strata = np.array([random.randrange(3) for _ in risk])
     order, tensor = risk_order(time, event, strata), torch.tensor(risk, requires_grad=True)
-    sets = RiskSets.of(*(torch.tensor(x[order])[None] for x in (time, event, strata)))
+    sets = form(RiskSets.of(*(torch.tensor(x[order])[None] for x in (time, event, strata))))
     ours = cox_loss((tensor - gap * torch.tensor(strata))[order][None], sets)[0]  # a stratum's level is free
     parts = [strata == k for k in range(3)]
     expected = sum(plain.cox_loss(tensor[p], time[p], event[p]) * event[p].sum() for p in parts) / event.sum()
