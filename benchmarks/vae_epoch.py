@@ -24,12 +24,12 @@ OTHERS = 516
 
 
 def fastest(run, epochs):
-    """Milliseconds an epoch, with the set-up of the fit, in the best of three."""
+    """Milliseconds of CPU time an epoch, with the set-up of the fit, in the best of three."""
     times = []
     for _ in range(3):
-        began = time.perf_counter()
+        began = time.process_time()
         run(PathwayVae(epochs=epochs))
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return 1000 * min(times) / epochs
 
 
