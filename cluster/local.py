@@ -7,6 +7,7 @@ import argparse
 import os
 import signal
 import site
+import socket
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,6 +47,10 @@ def move_home(folder: Path) -> None:
 
 def main() -> None:
     asked = options()
+    try:
+        socket.create_server(("127.0.0.1", asked.port)).close()
+    except (OSError, OverflowError) as error:
+        sys.exit(f"Cannot listen on port {asked.port} ({error}). Choose another --port.")
 
     from ray.autoscaler._private.auth_token import load_local_token
     from ray.cluster_utils import Cluster

@@ -248,3 +248,12 @@ def test_local_cluster_listens_on_loopback_only(cluster):
             listening |= {c.laddr for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
     assert int(cluster.address.rpartition(":")[2]) in {address.port for address in listening}
     assert all(ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback for address in listening)
+
+
+def test_second_local_cluster_on_the_same_port_is_refused_and_harms_nothing(cluster):
+    ran = subprocess.run(
+        cluster.process.args, env=cluster.variables, capture_output=True, text=True, timeout=600
+    )
+    assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
+    assert ran.stderr.endswith("Choose another --port.\n")
+    assert cluster.get("/api/version").ok
