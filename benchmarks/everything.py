@@ -70,11 +70,16 @@ def seconds_of(work, clock):
     return clock() - began
 
 
-def with_memory(work, clock):
+def with_memory(case, clock):
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    given = megabytes("VmRSS")
-    return {"seconds": seconds_of(work, clock), "MB": megabytes("VmHWM") - given}
+    given, began = megabytes("VmRSS"), clock()
+    found = case.work()
+    return {"seconds": clock() - began, "MB": found if case.elsewhere else megabytes("VmHWM") - given}
+
+
+def cpu_time():
+    return process_time() + os.times().children_user + os.times().children_system
 
 
 def measure(make, inputs, arguments, rate, say):
@@ -83,7 +88,7 @@ def measure(make, inputs, arguments, rate, say):
     try:
         case = make(inputs)
         say({"begins": "raysurv"})
-        row = case.work() if case.measures_itself else with_memory(case.work, clock)
+        row = with_memory(case, clock)
         if perf_counter() - began < QUICK:
             case = make(inputs)  # anew, so that nothing is cached
             row["seconds"] = seconds_of(case.work, clock)
@@ -159,7 +164,7 @@ def main():
     parser.add_argument("--csv", type=Path, default=Path(os.devnull))
     parser.add_argument("--list", action="store_true")
     parser.add_argument(
-        "--cpu-time", dest="clock", action="store_const", const=process_time, default=perf_counter,
+        "--cpu-time", dest="clock", action="store_const", const=cpu_time, default=perf_counter,
         help="for a busy machine",
     )  # fmt: skip
     arguments = parser.parse_args()

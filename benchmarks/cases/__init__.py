@@ -20,14 +20,14 @@ class Peer:
 class Case:
     """Only `work` and the peer's parts are timed. `peer` and `operations` are called after `work`.
 
-    measures_itself: whether `work` returns its own seconds and MB, as it runs in other processes.
+    elsewhere: whether `work` runs in other processes, and so returns their peak MB.
     """
 
     work: Callable[[], object]
     peer: Callable[[], Peer] | None = None
     operations: Callable[[], float] | None = None
     note: str = ""
-    measures_itself: bool = False
+    elsewhere: bool = False
 
 
 def against(name, work, times=1):

@@ -7,12 +7,12 @@ import pandas as pd
 import yaml
 from finished import command as without_ray
 from reading import watch
+from sksurv.util import Surv
 
 import raysurv
 from cases import Case
 from cases.inputs import EPOCHS
 from raysurv.estimator import SurvivalEstimator
-from raysurv.evaluate.metrics import Outcomes
 
 _MODELS = [{"model": "deepsurv", "space": {"max_features": 1_009}}]
 
@@ -38,12 +38,7 @@ def command(name, inputs):
         words += ["--model", "deepsurv", "--clinical", folder / "clinical.csv", "--out", folder / "risks.csv"]
         words += [f"--omics={layer}={folder / layer}.tsv" for layer in inputs.cohort.layers]
     words += ["--method", "permutation", "--model", "deepsurv"] * (name == "explain")
-
-    def work():
-        seconds, _, gigabytes = watch(name, *words)
-        return {"seconds": seconds, "MB": 1000 * gigabytes}
-
-    return Case(work, measures_itself=True)
+    return Case(lambda: 1000 * watch(name, *words)[2], elsewhere=True)
 
 
 def frames(cohort):
@@ -63,7 +58,7 @@ def predict(inputs):
 
 
 def estimator(inputs):
-    x, y = frames(inputs.cohort)[1]["genes"], Outcomes(inputs.cohort.time, inputs.cohort.event).structured
+    x, y = frames(inputs.cohort)[1]["genes"], Surv.from_arrays(inputs.cohort.event, inputs.cohort.time)
     return Case(lambda: SurvivalEstimator("deepsurv", epochs=EPOCHS, inner=0).fit(x, y).predict(x))
 
 

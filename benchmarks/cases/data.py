@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn import cluster, cross_decomposition, decomposition, feature_selection, preprocessing
 from sksurv import compare, metrics, nonparametric
+from sksurv.util import Surv
 
 from cases import Case, against
 from raysurv.cohort.read import CohortReader
@@ -93,7 +94,7 @@ def metric(name, inputs):
     )
     forecast = Forecast(risk, risk > 0.5, lambda times: np.exp(-times / 1500 * np.exp(risk - 0.5)[:, None]))
     test, horizon = Outcomes(time, event), 2000
-    y, times = test.structured, np.linspace(time[event].min(), horizon, 50)
+    y, times = Surv.from_arrays(event, time), np.linspace(time[event].min(), horizon, 50)
 
     def every_score():
         metrics.concordance_index_censored(event, time, risk)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from raysurv.cohort.cohort import Cohort
+from raysurv.stats.survival import chi_square_p, log_rank
 
 _LEVEL = 0.01
 _FEWEST, _MOST_LEVELS = 5, 50
@@ -28,15 +29,9 @@ def confounding_notes(cohort: Cohort, batches: dict[str, pd.Series]) -> list[str
 
 
 def _log_rank(cohort: Cohort, levels: pd.Series) -> float:
-    """Rare levels are pooled."""
+    """Rare levels are pooled. NaN if there is nothing to compare."""
     counts = levels.value_counts().head(_MOST_LEVELS)
     groups = pd.factorize(levels.where(levels.isin(counts.index[counts >= _FEWEST])))[0]
     if (np.unique(groups, return_counts=True)[1] >= _FEWEST).sum() < 2:
-        return 1.0
-    from sksurv.compare import compare_survival
-    from sksurv.util import Surv
-
-    at_risk = cohort.time >= cohort.time[cohort.event].min()  # a level of only earlier rows has no variance
-    if len(set(groups[at_risk])) < 2:
-        return 1.0
-    return compare_survival(Surv.from_arrays(cohort.event[at_risk], cohort.time[at_risk]), groups[at_risk])[1]
+        return np.nan
+    return chi_square_p(*log_rank(cohort.time, cohort.event, groups))

@@ -10,7 +10,7 @@ from raysurv.evaluate.curves import Forecast
 from raysurv.nn.concordance import TIED_WITHIN, c_index
 from raysurv.nn.cox import risk_order
 from raysurv.stats.horizon import labels
-from raysurv.stats.survival import chi_square_p, hazard_ratio, log_rank, product_limit
+from raysurv.stats.survival import chi_square_p, hazard_ratio, log_rank, product_limit, uncensored
 
 TITLES = {
     "c_index": "Harrell's C",
@@ -47,10 +47,6 @@ class Outcomes:
         return type(self)(
             self.time[rows], self.event[rows], None if self.strata is None else self.strata[rows]
         )
-
-    @property
-    def structured(self) -> np.ndarray:
-        return np.rec.fromarrays([self.event, self.time], dtype=[("event", bool), ("time", float)])
 
 
 def supported_horizon(wanted: float | None, time: np.ndarray, longest: float) -> float:
@@ -110,42 +106,54 @@ def tests(forecast: Forecast, test: Outcomes, horizon: float) -> dict[str, float
 def _up_to_horizon(
     risk: np.ndarray, survival: np.ndarray, times: np.ndarray, test: Outcomes, censoring: Outcomes
 ) -> dict[str, float]:
-    from sksurv.metrics import brier_score, cumulative_dynamic_auc
-    from sksurv.nonparametric import CensoringDistributionEstimator
-
-    horizon, training = times[-1], censoring.structured
+    horizon, followed, curve = (
+        times[-1],
+        uncensored(censoring.time, censoring.event),
+        product_limit(test.time, test.event),
+    )
     # What happens after the horizon does not count, and the censoring there may be unknown.
-    cut = Outcomes(
-        test.time.clip(max=(horizon + censoring.time.max()) / 2), test.event & (test.time <= horizon)
+    weights = (test.event & (test.time <= horizon)) / followed.at(test.time.clip(max=horizon))
+    controls = test.time[:, None] > times
+    cases = weights[:, None] * ~controls
+    aucs, falls = _aucs(risk, cases, controls), -np.diff(curve.at(times), prepend=1)
+    own, plain = (
+        (cases * curves**2 + controls * (1 - curves) ** 2 / followed.at(times)).mean(0)
+        for curves in (survival, product_limit(censoring.time, censoring.event).at(times))
     )
-    weights = CensoringDistributionEstimator().fit(training).predict_ipcw(cut.structured)
-    aucs, mean_auc = cumulative_dynamic_auc(
-        training, cut.structured, risk, times[times >= cut.time[cut.event].min()]
-    )
-    alike = np.broadcast_to(product_limit(censoring.time, censoring.event).at(times), survival.shape)
-    own, plain = (brier_score(training, cut.structured, curves, times)[1] for curves in (survival, alike))
     return {
         "uno_c": weighted_c(risk, test.time, test.event, weights**2 * (test.time < horizon)),
         "auc": aucs[-1],
-        "mean_auc": mean_auc,
+        "mean_auc": aucs @ falls / falls.sum(),
         "brier": own[-1],
         "integrated_brier": np.trapezoid(own, times) / (horizon - times[0]),
         "brier_skill": 1 - np.trapezoid(own, times) / np.trapezoid(plain, times),
-        "calibration_gap": product_limit(test.time, test.event).at(horizon).item() - survival[:, -1].mean(),
+        "calibration_gap": curve.at(horizon).item() - survival[:, -1].mean(),
     }
 
 
-def _of_classes(chance: np.ndarray, test: Outcomes, horizon: float) -> dict[str, float]:
-    from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
+def _aucs(risk: np.ndarray, cases: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    """For each column of the weights `cases` and `controls` (rows, k), how often a case has the higher risk.
 
+    Ties count half. It is zero for a column without a case.
+    """
+    order = risk.argsort()
+    distinct = np.flatnonzero(np.diff(risk[order], prepend=-np.inf) > TIED_WITHIN)
+    cases, controls = (np.add.reduceat(own[order], distinct, dtype=float) for own in (cases, controls))
+    return (cases * (controls.cumsum(0) - controls / 2)).sum(0) / (cases.sum(0) * controls.sum(0)).clip(
+        min=1e-300
+    )
+
+
+def _of_classes(chance: np.ndarray, test: Outcomes, horizon: float) -> dict[str, float]:
     positive, known = labels(test.time, test.event, horizon)
     truth, chance = positive[known], chance[known]
     if not len(truth):
         return {}
+    said, both = chance > 0.5, 0 < truth.sum() < len(truth)
     return {
-        "accuracy": accuracy_score(truth, chance > 0.5),
-        "f1": f1_score(truth, chance > 0.5, zero_division=0),
-        "class_auc": roc_auc_score(truth, chance) if 0 < truth.sum() < len(truth) else nan,
+        "accuracy": np.mean(said == truth),
+        "f1": 2 * (said & truth).sum() / max(said.sum() + truth.sum(), 1),
+        "class_auc": _aucs(chance, truth[:, None], ~truth[:, None]).item() if both else nan,
     }
 
 

@@ -31,34 +31,52 @@ def breslow(log_hazard: np.ndarray, time: np.ndarray, event: np.ndarray) -> Step
     return Steps(times, (np.bincount(place, event) / at_risk).cumsum(), 0.0)
 
 
+def _counts(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct times, and at each the rows at risk and the events."""
+    times, place, leaving = np.unique(time, return_inverse=True, return_counts=True)
+    return times, leaving[::-1].cumsum()[::-1].astype(float), np.bincount(place, event)
+
+
 def product_limit(time: np.ndarray, event: np.ndarray) -> Steps:
-    """The Kaplan-Meier curve alone, which spares `predict` a second of imports."""
-    hazard = breslow(np.zeros(len(time)), time, event)
-    return Steps(hazard.times, np.cumprod(1 - np.diff(hazard.values, prepend=0).clip(max=1)), 1.0)
+    """The Kaplan-Meier curve."""
+    times, at_risk, events = _counts(time, event)
+    return Steps(times, np.cumprod(1 - events / at_risk), 1.0)
+
+
+def uncensored(time: np.ndarray, event: np.ndarray) -> Steps:
+    """The chance of not having been censored, by the reverse Kaplan-Meier curve."""
+    times, at_risk, events = _counts(time, event)
+    left = at_risk - events
+    return Steps(times, np.cumprod(1 - (left - np.append(at_risk[1:], 0)) / left.clip(min=1)), 1.0)
 
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> tuple[Steps, Steps, Steps]:
-    """The curve, and the lower and upper ends of its pointwise 95% interval on the log-log scale."""
-    from sksurv.nonparametric import kaplan_meier_estimator
-
-    if not event.any():
-        flat = Steps(np.unique(time), np.ones(len(np.unique(time))), 1.0)
-        return flat, flat, flat
-    times, survival, (lower, upper) = kaplan_meier_estimator(event, time, conf_type="log-log")
-    return Steps(times, survival, 1.0), Steps(times, lower, 1.0), Steps(times, upper, 1.0)
+    """The curve, and the lower and upper ends of its pointwise 95% interval: Greenwood's, on the log-log scale."""
+    curve, (times, at_risk, events) = product_limit(time, event), _counts(time, event)
+    error = np.sqrt(np.cumsum(events / (at_risk * (at_risk - events).clip(min=1))))
+    reach = Z_95 * error / -np.log(curve.values.clip(1e-300, 1 - 1e-15))
+    return (
+        curve,
+        Steps(times, curve.values ** np.exp(reach), 1.0),
+        Steps(times, curve.values ** np.exp(-reach), 1.0),
+    )
 
 
 def log_rank(time: np.ndarray, event: np.ndarray, groups: np.ndarray) -> tuple[float, int]:
     """The chi-square between groups, and its degrees of freedom: none if there is nothing to compare."""
-    from sksurv.compare import compare_survival
-    from sksurv.util import Surv
-
     seen = time >= time[event].min(initial=np.inf)  # a group that is gone by then has no variance
-    freedom = len(np.unique(groups[seen])) - 1
-    if freedom < 1:
+    others = np.unique(groups[seen])[1:]
+    if not len(others):
         return 0.0, 0
+    times, at_risk, events = _counts(time, event)
+    members = [np.sort(time[groups == group]) for group in others]
+    shares = np.array([len(own) - own.searchsorted(times) for own in members]) / at_risk
+    excess = (groups[event] == others[:, None]).sum(1) - shares @ events
+    weighted = shares * events * (at_risk - events) / (at_risk - 1).clip(min=1)
     try:
-        return float(compare_survival(Surv.from_arrays(event[seen], time[seen]), groups[seen])[0]), freedom
+        return float(excess @ np.linalg.solve(np.diag(weighted.sum(1)) - weighted @ shares.T, excess)), len(
+            others
+        )
     except np.linalg.LinAlgError:  # all who were at risk had the event at once
         return 0.0, 0
 
@@ -86,14 +104,12 @@ def scaled_schoenfeld(
 
     The test is Grambsch and Therneau's (1994), against the events' ranks in time.
     """
-    from scipy.stats import rankdata
-
     cox = CoxRegression(time, event)
     fit, ordered = cox.fit(x[None, None]), torch.from_numpy(x[cox.order]).double()
     slope, variance = fit.coefficients.item(), fit.standard_errors.item() ** 2
     means = cox.risk_set_means(ordered[None, None], slope * ordered[None])[0, 0]
     residuals, times = (ordered[cox.event] - means).numpy()[::-1], time[cox.order][cox.event.numpy()][::-1]
-    ranks = rankdata(times) - (len(times) + 1) / 2
+    ranks = (times.searchsorted(times) + times.searchsorted(times, "right") - len(times)) / 2
     spread = sqrt(ranks @ ranks / (len(times) * variance))
     p_value = chi_square_p((ranks @ residuals / spread) ** 2, 1) if spread and x.std() else nan
     return times, slope + len(times) * variance * residuals, p_value

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from raysurv import limits
 from raysurv.errors import UserError
@@ -49,6 +48,8 @@ def _column(node: Any) -> pa.Array:
 
 
 def _dense(node: Any) -> np.ndarray:
+    from scipy import sparse
+
     compressed = {"csr_matrix": sparse.csr_array, "csc_matrix": sparse.csc_array}.get(
         node.attrs["encoding-type"]
     )

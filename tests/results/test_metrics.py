@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sksurv.linear_model.coxph import BreslowEstimator
-from sksurv.metrics import concordance_index_ipcw
+from sksurv.metrics import concordance_index_ipcw, cumulative_dynamic_auc, integrated_brier_score
+from sksurv.nonparametric import kaplan_meier_estimator
+from sksurv.util import Surv
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 from statsmodels.stats.multitest import multipletests
@@ -38,10 +40,25 @@ def uncensored(training, at):
 
 
 @pytest.mark.parametrize(("rows", "digits"), [(37, 1), (128, 1), (300, 6)])
-def test_unos_c_is_scikit_survivals(rows, digits):
+def test_unos_c_auc_and_brier_are_scikit_survivals(rows, digits):
     (forecast, test), (_, training) = draw(rows, 0, digits), draw(400, 1, digits)
-    expected = concordance_index_ipcw(training.structured, test.structured, forecast.risk, tau=1.5)[0]
-    assert metrics.scores(forecast, test, training, 1.5)["uno_c"] == pytest.approx(expected)
+    found, times = metrics.scores(forecast, test, training, 1.5), np.linspace(test.time.min(), 1.5, 50)
+    both = [Surv.from_arrays(own.event, own.time) for own in (training, test)]
+    assert found["uno_c"] == pytest.approx(concordance_index_ipcw(*both, forecast.risk, tau=1.5)[0])
+    aucs, mean = cumulative_dynamic_auc(*both, forecast.risk, times[times >= test.time[test.event].min()])
+    assert (found["auc"], found["mean_auc"]) == pytest.approx((aucs[-1], mean))
+    assert found["integrated_brier"] == pytest.approx(
+        integrated_brier_score(*both, forecast.survival(times[None]), times)
+    )
+
+
+@pytest.mark.parametrize(("digits", "follow_up"), [(1, 3), (6, 3), (6, 1e6)])
+def test_kaplan_meier_band_is_scikit_survivals(digits, follow_up):
+    _, test = draw(60, 4, digits, follow_up)
+    times, curve, band = kaplan_meier_estimator(test.event, test.time, conf_type="log-log")
+    assert_allclose(
+        [own.at(times) for own in survival.kaplan_meier(test.time, test.event)], [curve, *band], atol=1e-12
+    )
 
 
 def test_auc_and_brier_follow_their_definitions_when_test_follow_up_is_longer_than_trainings():
