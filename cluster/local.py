@@ -9,6 +9,8 @@ import signal
 import site
 import socket
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import sleep
@@ -43,6 +45,19 @@ def move_home(folder: Path) -> None:
     for credentials in (".aws", ".config"):
         (folder / credentials).symlink_to(Path.home() / credentials)
     os.environ |= {"PYTHONUSERBASE": site.getuserbase(), "HOME": str(folder), "RAY_TMPDIR": str(folder)}
+
+
+def end(shutdown: Callable[[], None]) -> None:
+    """A job's driver can outlive its node, so it is found first, among this process's descendants."""
+    import psutil  # Ray brings it
+
+    started = psutil.Process().children(recursive=True)
+    try:
+        shutdown()
+    finally:
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def main() -> None:
@@ -84,7 +99,7 @@ def main() -> None:
         except KeyboardInterrupt:
             pass
         finally:
-            cluster.shutdown()
+            end(cluster.shutdown)
 
 
 if __name__ == "__main__":

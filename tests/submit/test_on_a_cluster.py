@@ -257,3 +257,16 @@ def test_second_local_cluster_on_the_same_port_is_refused_and_harms_nothing(clus
     assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
     assert ran.stderr.endswith("Choose another --port.\n")
     assert cluster.get("/api/version").ok
+
+
+def test_job_that_is_left_running_is_among_the_processes_that_the_cluster_must_end(cluster):
+    """The fixture requires that all of them end."""
+    headers, job = {"Authorization": f"Bearer {TOKEN}"}, {"entrypoint": "sleep 3600"}
+    assert requests.post(f"{cluster.address}/api/jobs/", json=job, headers=headers, timeout=60).ok
+
+    def sleeping():
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(cluster.process.pid).children(recursive=True)
+            return ["sleep", "3600"] in [process.cmdline() for process in family]
+
+    until(sleeping)
