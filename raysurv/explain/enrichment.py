@@ -114,15 +114,17 @@ class GeneSets:
         )
         weights = (self._members[1] @ self._universe[1]).tocsc()
         used = np.flatnonzero(np.diff(weights.indptr))
-        x, weights = self.scaled.scores(used), weights[:, used].tocsr()
+        x, weights = np.empty((len(used), len(patients)), np.float32), weights[:, used].tocsr()
+        for part in np.array_split(np.arange(len(used)), min(1 + x.size // _CELLS, len(used))):
+            x[part] = self.scaled.scores(used[part]).T
         strata = np.zeros(len(patients)) if patients.strata is None else patients.strata
 
         def draw(count: int, live: np.ndarray) -> np.ndarray:
             shuffled, own = residuals[_shuffles(strata, count, rng)], weights[live]
             needed = np.unique(own.indices)
-            return (own[:, needed] @ np.square(x[:, needed].T @ shuffled.T)).T
+            return (own[:, needed] @ np.square(x[needed] @ shuffled.T)).T
 
-        return self._p_values(weights @ np.square(x.T @ residuals), draw, len(used))
+        return self._p_values(weights @ np.square(x @ residuals), draw, len(used))
 
     def test(
         self, profile: np.ndarray, units: np.ndarray, top: int, kinds: np.ndarray | None = None
