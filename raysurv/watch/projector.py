@@ -2,9 +2,11 @@
 
 from csv import QUOTE_NONE
 
+import pandas as pd
 from google.protobuf.text_format import MessageToString
 from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 
+from raysurv.keys import digest
 from raysurv.splits.folds import label
 from raysurv.store.run_folder import RunFolder
 from raysurv.watch.events import FIXED_FILE, encode
@@ -27,17 +29,18 @@ def write_embeddings(run: RunFolder) -> None:
     folder, config = run.folder / "tensorboard" / STUDY / "embeddings", ProjectorConfig()
     for (split, arm), rows in patients.groupby(["split", "model"]):
         for suffix, axes in _PLANES.items():
-            if rows[axes].notna().all(axis=None) and (number := len(config.embeddings)) < MOST_EMBEDDINGS:
-                files = {"tensor_path": f"{number}-points.tsv", "metadata_path": f"{number}-patients.tsv"}
-                for name, columns in zip(files.values(), (axes, _LABELS), strict=True):
-                    text = rows[columns].to_csv(
-                        sep="\t",
-                        header=columns is _LABELS,
-                        index=False,
-                        quoting=QUOTE_NONE,
-                        lineterminator="\n",
-                    )
-                    folder.write(name, text.encode())
-                config.embeddings.add(tensor_name=f"{arm} {label(split)}{suffix}", **files)
+            if rows[axes].notna().all(axis=None) and len(config.embeddings) < MOST_EMBEDDINGS:
+                name = f"{arm} {label(split)}{suffix}"
+                points, labels = (f"{digest(name)[:8]}-{part}.tsv" for part in ("points", "patients"))
+                folder.write(points, _text(rows[axes], header=False))
+                folder.write(labels, _text(rows[_LABELS], header=True))
+                config.embeddings.add(tensor_name=name, tensor_path=points, metadata_path=labels)
     folder.write("projector_config.pbtxt", MessageToString(config).encode())
     folder.write(FIXED_FILE, encode([]))  # a TensorBoard that is open looks for embeddings when a run appears
+
+
+def _text(table: pd.DataFrame, *, header: bool) -> bytes:
+    """The projector splits at tabs and knows no quoting."""
+    return table.to_csv(
+        sep="\t", header=header, index=False, quoting=QUOTE_NONE, lineterminator="\n"
+    ).encode()
