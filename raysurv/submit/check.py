@@ -1,9 +1,8 @@
 """Checks as much of a study as can be checked away from the cluster."""
 
+import os
 import re
-from concurrent.futures import Future, wait
 from pathlib import Path
-from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,10 @@ from raysurv.locations import is_uri, shown, within
 from raysurv.plan import make_plan
 from raysurv.run import explanation_of
 from raysurv.search.arms import make_arms
-from raysurv.store.folder import Folder
 from raysurv.study.schema import CohortSpec, Study
 from raysurv.submit.inputs import file_names
+from raysurv.submit.reach import answering
 from raysurv.tables.source import Source
-
-PATIENCE = 20.0  # seconds for a store to answer; Google's client alone would try for a quarter of an hour
 
 
 def require_no_secret(location: str, where: str) -> None:
@@ -66,34 +63,15 @@ def unchecked(reason: str) -> str:
 
 def _out_of_reach(root: str, names: list[str]) -> list[str]:
     """A file that is absent from a folder or store that answers is not out of reach, but a mistake."""
-    stores = {name: _store(root, name) for name in names}
-    answers = {store: _ask(store) for store in set(stores.values())}
-    done = wait(answers.values(), PATIENCE).done
-    return [
-        name for name, store in stores.items() if not (answers[store] in done and answers[store].result())
-    ]
+    uris = {name: location for name in names if is_uri(location := within(root, name))}
+    reached = answering(list(uris.values()))
 
+    def in_reach(name: str) -> bool:
+        if name in uris:
+            return uris[name] in reached
+        return os.path.exists(Path(name).parent if Path(name).is_absolute() else root)
 
-def _store(root: str, name: str) -> str:
-    """A URI's own file, as its folder may be closed to listing; else the folder from which the name starts."""
-    if is_uri(location := within(root, name)):
-        return location
-    return str(Path(name).parent) if Path(name).is_absolute() else root
-
-
-def _ask(store: str) -> Future[bool]:
-    answer: Future[bool] = Future()
-
-    def ask() -> None:
-        try:
-            at = Folder.at(store)
-            at.filesystem.get_file_info(at.path)
-            answer.set_result(not at.is_local or Path(at.path).exists())
-        except (OSError, UserError):
-            answer.set_result(False)
-
-    Thread(target=ask, daemon=True).start()  # an executor's thread would be waited for at exit
-    return answer
+    return [name for name in names if not in_reach(name)]
 
 
 def _ample_cohort(spec: CohortSpec) -> Cohort:

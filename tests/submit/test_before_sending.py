@@ -16,7 +16,7 @@ from studies import AUTOSURV, DEEPSURV, EWAS, ROOT, documented, folds_table, sim
 from raysurv.errors import UserError
 from raysurv.plan import make_plan
 from raysurv.study.load import load_study
-from raysurv.submit import check, jobs
+from raysurv.submit import check, jobs, reach
 from raysurv.submit.code import model_files
 from raysurv.submit.inputs import Inputs, file_names
 from raysurv.submit.package import write_package
@@ -175,7 +175,7 @@ def test_store_that_is_closed_or_silent_is_not_checked_but_an_absent_file_is_a_m
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert "cannot be reached from here" in check.check_data(load_study(path, [f"cohort.root={s3}/submit"]))
 
-    monkeypatch.setattr(check, "PATIENCE", 0.2)
+    monkeypatch.setattr(reach, "PATIENCE", 3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         root = f"{s3}/submit?scheme=http&endpoint_override=127.0.0.1:{silent.getsockname()[1]}"
         assert "cannot be reached from here" in check.check_data(load_study(path, [f"cohort.root={root}"]))
