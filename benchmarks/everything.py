@@ -46,7 +46,7 @@ COLUMNS = {
     "note": 0,
 }
 SETUP_SECONDS = 180
-QUICK = 0.5  # seconds, under which either side is timed again, as its first call in a new process is slow
+QUICK = 1.0  # seconds, under which either side is timed again, as its first call in a new process is slow
 
 
 def matmul_rate(clock):
@@ -89,7 +89,7 @@ def measure(make, inputs, arguments, rate, say):
         case = make(inputs)
         say({"begins": "raysurv"})
         row = with_memory(case, clock)
-        if perf_counter() - began < QUICK:
+        if row["seconds"] < QUICK and perf_counter() - began < 3 * QUICK:
             case = make(inputs)  # anew, so that nothing is cached
             row["seconds"] = seconds_of(case.work, clock)
         say(row | {"note": case.note})

@@ -56,8 +56,10 @@ _REDUCERS = {
 
 
 def read(suffix, inputs):
+    """raysurv reads and checks the whole cohort, and the peer only parses its large layer."""
     inputs.write(suffix)
     spec, (name, peer) = Study.model_validate(inputs.study(["coxph"], suffix)).cohort, _READERS[suffix]
+    spec = spec.model_copy(update={"gene_sets": None})
     return Case(
         lambda: CohortReader(spec).cohort(), against(name, partial(peer, inputs.folder / f"genes.{suffix}"))
     )

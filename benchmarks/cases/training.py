@@ -1,4 +1,7 @@
-"""Each model's search and refit in one outer split, without Ray. The feature steps are done before, for both sides."""
+"""Each model's search and refit in one outer split, without Ray.
+
+The feature steps are done before, for both sides. A peer only trains: raysurv also validates, saves and loads.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
