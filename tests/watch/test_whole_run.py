@@ -25,7 +25,8 @@ ARMS = ["autosurv", "clinical_cox", "deepsurv", "ewas"]
 CELLS = """rows => rows.map(row => [...row.querySelectorAll("[part~=cell]:not([part~=details-cell]) slot")]
     .map(slot => slot.assignedNodes()[0].innerText.trim()))"""
 TOKEN = secrets.token_hex(32)
-ODD_IDS = {"p010": "<img src=x onerror=alert(1)>", "p011": 'tab\tand "quote"'}
+ODD_IDS = {f"p{i:03d}": f"<img src=x onerror=alert({i})>" for i in range(10, 20)}
+ODD_IDS |= {f"p{i:03d}": f'tab\tand "quote" {i}' for i in range(20, 30)}
 
 
 def table(run, name):
@@ -209,8 +210,8 @@ def test_kl_schedule_is_drawn_once_with_its_four_cycles(run, logs_of):
 
 
 def test_projector_shows_held_out_patients_with_their_ids_as_text(run, served, page):
-    places, odd = table(run, "embeddings").query("model == 'autosurv' and split == 0"), ODD_IDS["p010"]
-    split = table(run, "embeddings").query("sample_id == @odd").split.iloc[0]
+    places = table(run, "embeddings").query("model == 'autosurv' and split == 0")
+    odd = next(name for name in places.sample_id if "<img" in name)
     with served("raysurv", "board", run) as (_, address):
         asked = {"run": "all arms/embeddings", "name": "autosurv split-0"}
         page.goto(address)
@@ -222,8 +223,6 @@ def test_projector_shows_held_out_patients_with_their_ids_as_text(run, served, p
             page.request.get(f"{address}data/plugin/projector/{route}", params=asked).body()
             for route in ("tensor", "metadata")
         )
-        frame.locator("paper-dropdown-menu", has_text="tensors found").click()
-        frame.locator("paper-item", has_text=f"deepsurv split-{split}").click()
         frame.locator("#search-box input").fill("img")
         frame.get_by_text(odd, exact=True).first.wait_for()
     np.testing.assert_allclose(
