@@ -1,6 +1,6 @@
 """Times every feature on simulated cohorts, beside its fastest peer where it has one. Needs Linux.
 
-usage: everything.py [CASE...] [--skip CASE...] [--sizes SIZE...] [--timeout S] [--peer-timeout S] [--csv FILE]
+usage: everything.py [CASE...] [--skip CASE...] [--sizes SIZE...] [--epochs N] [--timeout S] [--csv FILE]
 
 A CASE is a pattern such as 'step/*' or '*/deepsurv', and may name sizes: 'search/*@usual,fits'. --list shows all.
 Each case runs in a process of its own, on one core; only whole commands may use more. Its memory is the peak above
@@ -161,11 +161,12 @@ def main():
     parser.add_argument(
         "--peer-timeout", type=float, default=10, help="seconds for a peer's sample; 0: no peers"
     )
+    parser.add_argument("--epochs", type=int, default=6, help="the most that any stage trains for")
     parser.add_argument("--csv", type=Path, default=Path(os.devnull))
     parser.add_argument("--list", action="store_true")
     parser.add_argument(
         "--cpu-time", dest="clock", action="store_const", const=cpu_time, default=perf_counter,
-        help="for a busy machine",
+        help="for a busy machine; it misses what Ray's workers do",
     )  # fmt: skip
     arguments = parser.parse_args()
     if arguments.list:
@@ -182,7 +183,7 @@ def main():
         table.writeheader()
         for size in arguments.sizes:
             with TemporaryDirectory() as folder:
-                inputs = Inputs(SIZES[size], Path(folder))
+                inputs = Inputs(SIZES[size], Path(folder), arguments.epochs)
                 for name, make in CASES.items():
                     wanted = matches(name, size, arguments.cases) and not matches(name, size, arguments.skip)
                     if wanted and (size != "fits" or name.startswith(("search/", "command/run"))):

@@ -11,7 +11,6 @@ from sksurv.util import Surv
 
 import raysurv
 from cases import Case
-from cases.inputs import EPOCHS
 from raysurv.estimator import SurvivalEstimator
 
 _MODELS = [{"model": "deepsurv", "space": {"max_features": 1_009}}]
@@ -59,7 +58,7 @@ def predict(inputs):
 
 def estimator(inputs):
     x, y = frames(inputs.cohort)[1]["genes"], Surv.from_arrays(inputs.cohort.event, inputs.cohort.time)
-    return Case(lambda: SurvivalEstimator("deepsurv", epochs=EPOCHS, inner=0).fit(x, y).predict(x))
+    return Case(lambda: SurvivalEstimator("deepsurv", epochs=inputs.epochs, inner=0).fit(x, y).predict(x))
 
 
 CASES = {

@@ -13,7 +13,7 @@ from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.plan import Reading, make_plan
 from raysurv.study.schema import Study
 
-EPOCHS, _FACTORS, _MIRNA = 6, 23, 211
+_FACTORS, _MIRNA = 23, 211
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Inputs:
 
     size: Size
     folder: Path
+    epochs: int
     cohort: Cohort | None = None
 
     def prepare(self):
@@ -91,7 +92,7 @@ class Inputs:
         search = {
             "trials": self.size.trials,
             "pretrain_trials": 1 + self.size.trials // 10,
-            "max_epochs": EPOCHS,
+            "max_epochs": self.epochs,
         }
         return {"cohort": files, "models": models, "splits": {"inner": 2}, "search": search} | sections
 
