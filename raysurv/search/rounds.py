@@ -5,7 +5,6 @@ There is one round, unless `trials` was raised or time is limited. A search is s
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from math import inf
 from time import monotonic
 
@@ -97,5 +96,7 @@ class Rounds:
         ).run(size, earlier)
         if not earlier or (earlier.config, earlier.epochs) != (chosen.config, chosen.epochs):
             self.run.remove_model(*key)
-        folder.write_json(search_file(*key), asdict(chosen) | {"tried": size})
+        folder.write_json(
+            search_file(*key), vars(chosen) | {"trials": list(map(vars, chosen.trials)), "tried": size}
+        )
         self.tried[key] = size

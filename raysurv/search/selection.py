@@ -194,14 +194,15 @@ class Search:
 
     def _update(self, trial: Trial, fits: Sequence[Fit]) -> float:
         results = [self.results[fit.key] for fit in fits]
-        trial.validation_score, trial.epoch = self._judge(fits[0].recipe)
+        mean = mean_curve(curves := [result.curve for result in results])
+        trial.validation_score, trial.epoch = judge(fits[0].stage, curves, mean)
         if trial.stage == "survival":
-            trial.validation_c = concordance_at(trial.epoch, [result.curve for result in results])
+            trial.validation_c = concordance_at(trial.epoch, mean)
         trial.budget = fits[0].stop
         trial.seconds += sum(result.seconds for result in results)
         whole = trial.budget == fits[0].stage.budget
         trial.status = "diverged" if isnan(trial.validation_score) else "complete" if whole else "stopped"
         if fits[0].key not in self._shown:  # a searched encoder comes round again as an earlier stage
             self._shown.add(fits[0].key)
-            self.show(trial, mean_curve([result.curve for result in results]))
+            self.show(trial, mean)
         return trial.validation_score

@@ -28,7 +28,7 @@ def mean_curve(curves: Sequence[Curve]) -> Curve:
     return Curve(epochs, *map(mean, series))
 
 
-def judge(stage: Stage, curves: Sequence[Curve]) -> tuple[float, int]:
+def judge(stage: Stage, curves: Sequence[Curve], mean: Curve | None = None) -> tuple[float, int]:
     """The validation score, NaN if any fold diverged, and the epoch for a refit.
 
     A survival stage is scored at the one epoch that is best on average, which is the epoch of its refit:
@@ -37,7 +37,7 @@ def judge(stage: Stage, curves: Sequence[Curve]) -> tuple[float, int]:
     """
     if any(curve.diverged for curve in curves):
         return nan, 0
-    mean = mean_curve(curves)
+    mean = mean or mean_curve(curves)
     if not stage.keeps_best_epoch:
         return mean.scores[-1], mean.epochs[-1]
     peak = int(np.argmax(mean.scores))
@@ -45,9 +45,8 @@ def judge(stage: Stage, curves: Sequence[Curve]) -> tuple[float, int]:
     return float(score), mean.epochs[peak]
 
 
-def concordance_at(epoch: int, curves: Sequence[Curve]) -> float:
+def concordance_at(epoch: int, mean: Curve) -> float:
     """The mean validation C, whatever the model is selected by. Arms are compared on it."""
-    mean = mean_curve(curves)
     return dict(zip(mean.epochs, mean.concordances or mean.scores, strict=True)).get(epoch, nan)
 
 
