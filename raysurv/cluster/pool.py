@@ -40,9 +40,12 @@ class Lane:
 
 
 class Pool:
-    """Networks go to the lane `gpu`, if there is one, and all else to `cpu`."""
+    """Networks go to the lane `gpu`, if there is one, and all else to `cpu`. own: whether this command started Ray."""
 
-    def __init__(self, asked: Resources, mark: Mark, cohort: Cohort, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, asked: Resources, mark: Mark, cohort: Cohort, say: Callable[[str], None], *, own: bool
+    ) -> None:
+        self.own = own
         self.asked, self.mark, self.cohort, self.say = asked, mark, Shared(cohort), say
         self.cpu = Lane()
         self.gpu: Lane | None = None
@@ -55,7 +58,7 @@ class Pool:
 
     @property
     def can_grow(self) -> bool:
-        return self._scaling(int(monotonic() / _ANSWER)) is not Scaling.ABSENT
+        return not self.own and self._scaling(int(monotonic() / _ANSWER)) is not Scaling.ABSENT
 
     def lane(self, gpu: bool) -> Lane:
         return self.gpu if gpu and self.gpu else self.cpu

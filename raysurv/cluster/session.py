@@ -5,11 +5,15 @@ import os
 import secrets
 import signal
 import site
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import current_thread, main_thread
+from typing import Any
+from unittest.mock import patch
 
 from raysurv.errors import UserError
 
@@ -28,27 +32,45 @@ _SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the searcher keeps to the size of the cluster
 }
+_REAPER = """
+import contextlib, os, shutil, sys
+sys.stdin.read()  # until the parent is gone
+for pid in sys.argv[2:]:
+    with contextlib.suppress(OSError):
+        os.kill(int(pid), 9)
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+"""
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Uses the Ray that this process already has, else the one at `address` or RAY_ADDRESS, else its own."""
+def connected(address: str | None) -> Iterator[bool]:
+    """Uses the Ray that this process already has, else the one at `address` or RAY_ADDRESS, else its own.
+
+    Gives whether it is its own.
+    """
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address == "local" else {}
     with _environment(_SETTINGS | loopback), TemporaryDirectory(prefix="raysurv-") as home:
         import ray
 
         if ray.is_initialized():
-            yield
+            yield False
             return
         logging.disable(logging.CRITICAL)  # Ray's libraries each set up loggers of their own on import
         try:
-            _start_local(Path(home)) if address == "local" else _join(address)
-            if current_thread() is main_thread():  # `ray job stop` and Slurm send it; Ray would exit at once
-                signal.signal(signal.SIGTERM, signal.default_int_handler)
-            yield
+            with ExitStack() as session:
+                session.callback(ray.shutdown)
+                if address == "local":
+                    _start_local(Path(home))
+                    session.enter_context(_agents_reaped(home))
+                else:
+                    _join(address)
+                if (
+                    current_thread() is main_thread()
+                ):  # `ray job stop` and Slurm send it; Ray would exit at once
+                    signal.signal(signal.SIGTERM, signal.default_int_handler)
+                yield address == "local"
         finally:
-            ray.shutdown()
             logging.disable(logging.NOTSET)
 
 
@@ -66,7 +88,18 @@ def _start_local(home: Path) -> None:
     token.write_text(secrets.token_hex(32))
     AuthenticationTokenLoader.instance().reset_cache()  # it may hold an earlier run's token
     no_idle_workers = {"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}
-    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()} | no_idle_workers):
+    # Nothing here needs an autoscaler, a dashboard, forwarded logs or metrics, which take seconds to start.
+    unneeded: dict[str, Any] = dict.fromkeys(
+        ("start_monitor", "start_api_server", "start_log_monitor"), lambda *_, **__: None
+    )
+    with (
+        _environment(
+            {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), "RAY_enable_metrics_collection": "0"}
+            | no_idle_workers
+        ),
+        patch.multiple("ray._private.node.Node", **unneeded),
+        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+    ):
         ray.init(
             "local",
             num_gpus=torch.cuda.device_count(),
@@ -74,8 +107,22 @@ def _start_local(home: Path) -> None:
             log_to_driver=False,
             runtime_env={"worker_process_setup_hook": "raysurv.startup.collect_less"},
         )
-    if node := ray._private.worker._global_node:
-        node.kill_monitor()  # the autoscaler: it has nothing to scale, and would hold up the shutdown
+
+
+@contextmanager
+def _agents_reaped(home: str) -> Iterator[None]:
+    """If this process is killed, Ray ends with it, but for two agents that go on trying to report that."""
+    import psutil
+    import ray
+
+    node: Any = ray._private.worker._global_node
+    agents = psutil.Process(node.all_processes["raylet"][0].process.pid).children()
+    words = [sys.executable, "-IS", "-c", _REAPER, home, *(str(agent.pid) for agent in agents)]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, start_new_session=True) as reaper:
+        try:
+            yield
+        finally:
+            reaper.kill()
 
 
 def _join(address: str) -> None:

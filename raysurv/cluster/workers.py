@@ -33,13 +33,13 @@ class Workers(ExitStack):
     def pool(self, *, networks: bool) -> "Pool":
         """Refuses a cluster that cannot do the run. networks: whether any of the work can use a GPU."""
         if self._pool is None:
-            self.enter_context(connected(self.address))
+            own = self.enter_context(connected(self.address))
             from raysurv.cluster.pool import Pool
 
             mark = Mark(self.run, f"{_MARKS}/{uuid4().hex}")
             self.callback(self._unmark)
             self.run.write(mark.name, b"")
-            self._pool = pool = Pool(self.asked, mark, self.cohort, self.say)
+            self._pool = pool = Pool(self.asked, mark, self.cohort, self.say, own=own)
             if self.asked.device == "cuda" or (networks and self.asked.device == "auto"):
                 pool.find_gpus()
             pool.find_cpus()

@@ -2,57 +2,65 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any
 from uuid import uuid4
 
 import ray.train
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.backend import BackendConfig
+from ray.train.torch import TorchTrainer
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 from ray.train.v2.api.config import FailureConfig
 
 from raysurv.cluster.pool import Lane, Pool
-from raysurv.cluster.shipping import Shared
+from raysurv.cluster.shipping import Mark, Shared
+from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
 from raysurv.fitting.cache import Cache
 from raysurv.fitting.packs import Packer
 from raysurv.fitting.runner import Runner, Workspace, prepare_process
 from raysurv.refit.refits import Refit, refit_together, share_out
+from raysurv.refit.scaling import FreeWorkers
 
 _MOST_FAILURES = 4  # in a row, with no refit finished between them
 
 
-class _NoProcessGroup(TorchConfig):
-    """Workers share no gradients, and torch's process group would listen on every interface."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return Backend
-
-
 class _Trainer(TorchTrainer):
+    """Without the helper actors that refits do not need, each of which takes a second or more to start."""
+
     controller: Any = None
+    train_run_context: Any
+    scaling_config: Any
+    unneeded: tuple[str, ...] = ()
+
+    def forgo_process_group(self) -> None:
+        """Workers share no gradients, and torch's process group would listen on every interface."""
+        self.backend_config = BackendConfig()
+        self.train_run_context = replace(self.train_run_context, backend_config=self.backend_config)
 
     def _create_default_callbacks(self) -> list:
-        """Without the actor that hands out Ray Data shards, which takes a second to start and would get none."""
         callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-        return [c for c in callbacks if type(c).__name__ != "DatasetsCallback"]
+        return [c for c in callbacks if type(c).__name__ not in ("DatasetsCallback", *self.unneeded)]
+
+    def _initialize_and_run_controller(self, **parts: Any) -> Any:
+        parts["scaling_policy"] = FreeWorkers(self.scaling_config)
+        return super()._initialize_and_run_controller(**parts)  # type: ignore[misc]
 
     def _register_sigint_handler(self, controller: Any) -> None:
         """Train's own handler of Ctrl-C would exit with status 0."""
         self.controller = controller
 
 
-def _work(config: dict) -> None:
+def _work(cohort: Shared[Cohort], mark: Mark, shares: list[list[Refit]], lane: Lane, seed: int) -> None:
     prepare_process()
-    lane, mark, cohort = config["lane"], config["mark"], config["cohort"].get()
     mark.require()
-    runner = Runner(Workspace(cohort, Cache(mark.folder / "cache"), config["seed"], lane.device))
-    share = config["shares"].get()[ray.train.get_context().get_world_rank()]
+    runner = Runner(Workspace(cohort.get(), Cache(mark.folder / "cache"), seed, lane.device))
+    packer = Packer(runner.workspace.cohort, lane.capacity)
+    share = shares[ray.train.get_context().get_world_rank()]
     for together in [share] if lane.gpu else [[refit] for refit in share]:
-        refit_together(together, runner, Packer(cohort, lane.capacity), mark.folder / "models")
+        refit_together(together, runner, packer, mark.folder / "models")
     ray.train.report({"refits": len(share)})  # a barrier, so only once: the workers' loads differ
 
 
@@ -81,7 +89,7 @@ def run_refits(refits: Sequence[Refit], pool: Pool, seed: int, watch: Callable[[
 def _train(
     shares: list[list[Refit]], lane: Lane, pool: Pool, seed: int, watch: Callable[[int], None]
 ) -> None:
-    ended = Event()
+    ended, job = Event(), (pool.cohort, pool.mark, shares, lane, seed)
 
     def keep_watch() -> None:
         while not ended.wait(0.25):
@@ -91,15 +99,7 @@ def _train(
     # Stages are saved to the run folder, so Train's own files are never read.
     with TemporaryDirectory(prefix="raysurv-") as scratch, ThreadPoolExecutor(1) as thread:
         trainer = _Trainer(
-            _work,
-            train_loop_config={
-                "cohort": pool.cohort,
-                "mark": pool.mark,
-                "shares": Shared(shares),
-                "lane": lane,
-                "seed": seed,
-            },
-            torch_config=_NoProcessGroup(),
+            lambda: _work(*job),  # unlike a config, it is not opened by the controller, which is spared torch
             scaling_config=ray.train.ScalingConfig(
                 num_workers=len(shares), use_gpu=bool(lane.gpu), resources_per_worker=lane.resources
             ),
@@ -109,6 +109,9 @@ def _train(
                 failure_config=FailureConfig(max_failures=0, controller_failure_limit=0),
             ),
         )
+        trainer.forgo_process_group()
+        if pool.own:  # the whole of Ray ends with this command
+            trainer.unneeded = ("PlacementGroupCleanerCallback",)
         watching = thread.submit(keep_watch)
         try:
             trainer.fit()
