@@ -36,6 +36,9 @@ Node(RayParams(**usual, **asked), head="gcs_address" not in asked)
 print("up", flush=True)
 time.sleep(3600)
 """
+_INTERRUPTIBLE = (
+    "import signal; signal.signal(2, signal.default_int_handler); "  # a background job ignores Ctrl-C
+)
 _FAKE_CARDS = "import raysurv.cluster.pool as p; p.usable_card = lambda: ('cpu', 8e9); "
 
 
@@ -141,7 +144,7 @@ class Machines:
     def run(self, *words, out="run", wrapper=(), fake_cards=False):
         """Starts `raysurv run` on the study."""
         out = out if "://" in str(out) else self.folder / out
-        code = _FAKE_CARDS * fake_cards + "from raysurv.cli import main; main()"
+        code = _FAKE_CARDS * fake_cards + _INTERRUPTIBLE + "from raysurv.cli import main; main()"
         words = "run", self.folder / "study.yaml", "--out", out, "--no-report", *words
         words += ("--address", self.address) if self.address else ()
         return self.start(
@@ -175,7 +178,7 @@ def ended(run):
 
 def require_success(run):
     status, output, errors = ended(run)
-    assert (status, errors) == (0, ""), output
+    assert (status, errors) == (0, ""), errors
     return output
 
 

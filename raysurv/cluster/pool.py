@@ -1,14 +1,13 @@
 """The workers that a run may use: which kinds there are, how many of each just now, and the wait for them."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from time import monotonic, sleep
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError, TaskUnschedulableError
+from ray.exceptions import RayError, RayTaskError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raysurv.cluster.autoscaler import Scaling, scaling
@@ -155,11 +154,11 @@ class Pool:
         task = ray.remote(num_cpus=lane.resources["CPU"], num_gpus=lane.gpu, max_retries=-1)(lambda: job())
         answer = task.remote()
         began = hoped = monotonic()
-        told = False
+        told = answered = False
         try:
             while monotonic() - began < 60 * self.asked.wait:
-                with suppress(GetTimeoutError):
-                    return ray.get(answer, timeout=0.5)
+                if answered := bool(ray.wait([answer], timeout=0.5)[0]):
+                    return ray.get(answer)
                 if patient or self.slots(lane) or scaling() is Scaling.LAUNCHING:
                     hoped = monotonic()
                 elif monotonic() - hoped > _ANSWER:
@@ -171,7 +170,8 @@ class Pool:
             if not patient:
                 return None
         finally:
-            ray.cancel(answer)
+            if not answered:  # cancelling a task that has just ended can crash Ray
+                ray.cancel(answer)
         raise self.waited_too_long(lane)
 
 

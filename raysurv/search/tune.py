@@ -3,13 +3,15 @@
 import gc
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from tempfile import TemporaryDirectory
 from time import monotonic
+from traceback import format_exc
 from typing import Any
 
 from ray import tune
-from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.exceptions import RayError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -38,6 +40,7 @@ class _Parcel:
     lane: Lane
     packs: list[list[Fit]]
     results: list[dict[str, Result]]
+    error: Exception | None = None
     started: bool = False
 
     def __deepcopy__(self, memo: dict) -> "_Parcel":
@@ -50,19 +53,29 @@ class _PackTrial(tune.Trainable):
         return _request(config["parcel"].lane)
 
     def setup(self, config: dict, cohort: Shared[Cohort], mark: Mark, seed: int) -> None:  # type: ignore[override]
+        self.cohort, self.mark, self.seed = cohort, mark, seed
+
+    @cached_property
+    def runner(self) -> Runner:
         prepare_process()
-        cache, device = Cache(mark.folder / "cache"), config["parcel"].lane.device
-        self.runner, self.unchecked = Runner(Workspace(cohort.get(), cache, seed, device)), [mark]
+        self.mark.require()
+        cache, device = Cache(self.mark.folder / "cache"), self.config["parcel"].lane.device
+        return Runner(Workspace(self.cohort.get(), cache, self.seed, device))
 
     def reset_config(self, new_config: dict) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
-        while self.unchecked:
-            self.unchecked.pop().require()
-        parcel, runner = self.config["parcel"], self.runner
-        results = [runner.cache.record(pack, runner.run(pack)) for pack in parcel.packs]
-        return {"done": True, "parcel": _Parcel(parcel.path, parcel.lane, [], results)}
+        """An error goes back as a result. It would only come again, unlike the death of a worker."""
+        parcel = self.config["parcel"]
+        answer = replace(parcel, packs=[])
+        try:
+            answer.results = [self.runner.cache.record(pack, self.runner.run(pack)) for pack in parcel.packs]
+        except UserError as error:
+            answer.error = error
+        except Exception:
+            answer.error = RuntimeError(f"A pack failed.\n{format_exc()}")
+        return {"done": True, "parcel": answer}
 
 
 class _PackSearcher(Searcher):
@@ -75,7 +88,7 @@ class _PackSearcher(Searcher):
         self.running: dict[str, _Parcel] = {}
         self.asked: Counter[Lane] = Counter()
         self.deaths: Counter[str] = Counter()
-        self.trials = self.busy = 0
+        self.trials = self.busy = self.stillborn = self.most_asked = 0
 
     def __getstate__(self) -> dict:
         return {}  # Tune pickles its searcher to restore it; raysurv resumes from the run folder instead
@@ -87,7 +100,7 @@ class _PackSearcher(Searcher):
             if self.asked[lane] < self.pool.wanted(lane) and (packs := self._packs(lane)):
                 self.running[trial_id] = _Parcel(ImportPath(), lane, packs, [])
                 self.asked[lane] += 1
-                self.trials += 1
+                self.trials, self.most_asked = self.trials + 1, max(self.most_asked, len(self.running))
                 return {"parcel": self.running[trial_id]}
         return None
 
@@ -108,7 +121,10 @@ class _PackSearcher(Searcher):
         self.asked[parcel.lane] -= 1
         if error or not result:
             self._recover(parcel)
+        elif result["parcel"].error:
+            raise result["parcel"].error
         else:
+            self.stillborn = 0
             for pack, results in zip(parcel.packs, result["parcel"].results, strict=True):
                 self._finish(pack, results)
             result["parcel"].results = []
@@ -126,7 +142,11 @@ class _PackSearcher(Searcher):
                 self._finish(pack, results)
             else:
                 left.append(pack)
-        if left and parcel.started:  # else it was handed to a worker that had died while idle
+        if not parcel.started:  # the worker never came up, or had died while idle
+            self.stillborn += 1
+            if self.stillborn > _MOST_DEATHS * (self.most_asked + 1):
+                raise UserError("Ray's workers die as they start. Their logs on the nodes say why.")
+        elif left:
             pack, key = left[0], left[0][0].key
             self.deaths[key] += 1
             if self.deaths[key] > 1 and len(pack) > 1:
@@ -171,17 +191,9 @@ class _Keeper(FIFOScheduler):
         return next(iter(controller._pending_trials), None)
 
 
-class _Outcomes(tune.Callback):
-    """An error in a trial's own code would only come again, so it ends the search."""
-
+class _Starts(tune.Callback):
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         trial.config["parcel"].started = True
-
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        if isinstance(error := trial.get_pickled_error(), RayTaskError):
-            raise error.cause if isinstance(error.cause, UserError) else error
-        if isinstance(error, RayActorError) and error.actor_init_failed:
-            raise error
 
 
 def _lane(trial: Trial) -> Lane:
@@ -204,7 +216,7 @@ def run_packs(rounds: Rounds, pool: Pool, done: Callable[[list[Fit], int], None]
                     trainable,
                     search_alg=searcher,
                     scheduler=keeper,
-                    callbacks=[_Outcomes()],
+                    callbacks=[_Starts()],
                     num_samples=-1,
                     reuse_actors=True,
                     storage_path=scratch,

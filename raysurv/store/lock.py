@@ -47,7 +47,7 @@ def _leased(leases: Folder, busy: UserError) -> Iterator[None]:
             with suppress(OSError, UserError):  # the run's own writes report a store that is down
                 if not leases.exists(own):
                     lost.set()
-                    return signal.raise_signal(signal.SIGINT)
+                    return signal.raise_signal(signal.SIGTERM)
                 leases.write(own, b"")
 
     leases.write(own, b"")
