@@ -36,6 +36,7 @@ Node(RayParams(**usual, **asked), head="gcs_address" not in asked)
 print("up", flush=True)
 time.sleep(3600)
 """
+_FAKE_CLOUD = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 _INTERRUPTIBLE = (
     "import signal; signal.signal(2, signal.default_int_handler); "  # a background job ignores Ctrl-C
 )
@@ -109,7 +110,8 @@ class Machines:
             resources = resources | {"object_store_memory": 2**28}
             types[name] = {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": 2}
         provider = {
-            "type": "fake_multinode",
+            "type": "external",
+            "module": _FAKE_CLOUD,
             "use_node_id_as_ip": True,
             "gcs_address": f"127.0.0.1:{self.port}",
         }
@@ -117,12 +119,29 @@ class Machines:
         provider |= {"launch_multiple": version == 2, "head_node_id": FAKE_HEAD_NODE_ID}
         config = {"cluster_name": "test", "max_workers": 4, "provider": provider, "auth": {}}
         config |= {"available_node_types": types, "head_node_type": "ray.head.default"}
+        config |= {"file_mounts": {}, "cluster_synced_files": [], "idle_timeout_minutes": 5}
+        for commands in (
+            "initialization",
+            "setup",
+            "head_setup",
+            "worker_setup",
+            "head_start_ray",
+            "worker_start_ray",
+        ):
+            config[f"{commands}_commands"] = []
         (self.temporary / "scaling.yaml").write_text(json.dumps(config))
         switches = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": str(version - 1)}
         switches |= dict.fromkeys(
             ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID
         )
         self.head(switches, autoscaling_config=str(self.temporary / "scaling.yaml"))
+        log = self.temporary / "ray/session_latest/logs/monitor.log"
+        until(
+            lambda: (
+                log.exists()
+                and ("Starting autoscaler" in log.read_text() or "Starting monitor" in log.read_text())
+            )
+        )
 
     def node(self, *wrapper, **asked):
         return self._node(

@@ -26,7 +26,10 @@ def scaling() -> Scaling:
         types = [node.ray_node_type_name for node in (*status.active_nodes, *status.idle_nodes)]
         launching = bool(status.pending_launches or status.pending_nodes or status.failed_launches)
     else:
-        report = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}").get("autoscaler_report", {})
+        if not (published := _internal_kv_get(DEBUG_AUTOSCALING_STATUS)):
+            return Scaling.ABSENT
+        if not (report := json.loads(published).get("autoscaler_report")):
+            return Scaling.RESTING  # it has only just started
         types = list(report.get("active_nodes", ()))
         tried = report.get("node_availability_summary", {}).get("node_availabilities", {}).values()
         refused = any(not record["is_available"] for record in tried)

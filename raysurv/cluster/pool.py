@@ -149,7 +149,9 @@ class Pool:
 
     def _run_on(self, lane: Lane, job: Callable[[], Any], *, patient: bool = False) -> Any:
         """What `job` returns on such a worker; None, unless `patient`, if there is none and none is coming."""
-        if not (patient or self.slots(lane) or self.can_grow):
+        # Before a run is refused, the nodes of a cluster that is only just starting get time to join.
+        vital = not self.own and (not lane.gpu or self.asked.device == "cuda")
+        if not (patient or vital or self.slots(lane) or self.can_grow):
             return None
         task = ray.remote(num_cpus=lane.resources["CPU"], num_gpus=lane.gpu, max_retries=-1)(lambda: job())
         answer = task.remote()
@@ -159,9 +161,9 @@ class Pool:
             while monotonic() - began < 60 * self.asked.wait:
                 if answered := bool(ray.wait([answer], timeout=0.5)[0]):
                     return ray.get(answer)
-                if patient or self.slots(lane) or scaling() is Scaling.LAUNCHING:
+                if patient or self.slots(lane) or (now := scaling()) is Scaling.LAUNCHING:
                     hoped = monotonic()
-                elif monotonic() - hoped > _ANSWER:
+                elif monotonic() - hoped > _ANSWER or (now is Scaling.ABSENT and not vital):
                     return None
                 if not told and hoped - began > _ANSWER:
                     self.say(waiting(lane, self.asked))

@@ -14,6 +14,7 @@ from raysurv.models.base import Footprint
 T = TypeVar("T")
 
 CPU_CACHE = 24e6  # bytes; a constant, so that packs, and with them the rounding, are the same on any machine
+_ONE_FOLD = 8  # times the cache, for fits that share their rows: fewer calls repay the trips to memory
 _SPEED, _STEP_OVERHEAD, _TYPICAL_PACK = 1e11, 5e-4, 16
 
 
@@ -60,11 +61,10 @@ class Packer:
         return packs
 
     def _fill(self, groups: list[list[Fit]]) -> list[list[Fit]]:
-        room = max(
-            1, int(self.capacity // max(self.footprint(fit).memory for group in groups for fit in group))
-        )
-        if whole_groups := room // max(map(len, groups)):
+        memory = max(self.footprint(fit).memory for group in groups for fit in group)
+        if whole_groups := int(self.capacity // memory) // max(map(len, groups)):
             return [[fit for group in part for fit in group] for part in _divide(groups, whole_groups)]
+        room = max(1, int(max(self.capacity, _ONE_FOLD * min(self.capacity, CPU_CACHE)) // memory))
         # Interleaved, so that the first configurations are soon finished on all their folds.
         return [
             pack

@@ -88,12 +88,14 @@ class _PackSearcher(Searcher):
         self.running: dict[str, _Parcel] = {}
         self.asked: Counter[Lane] = Counter()
         self.deaths: Counter[str] = Counter()
+        self.failure: Exception | None = None
         self.trials = self.busy = self.stillborn = self.most_asked = 0
 
     def __getstate__(self) -> dict:
         return {}  # Tune pickles its searcher to restore it; raysurv resumes from the run folder instead
 
     def suggest(self, trial_id: str) -> Any:
+        self.require_no_failure()
         if self.trials >= _MOST_TRIALS or self.rounds.finished:
             return Searcher.FINISHED
         for lane in self.lanes:
@@ -119,16 +121,22 @@ class _PackSearcher(Searcher):
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         parcel = self.running.pop(trial_id)
         self.asked[parcel.lane] -= 1
-        if error or not result:
-            self._recover(parcel)
-        elif result["parcel"].error:
-            raise result["parcel"].error
-        else:
-            self.stillborn = 0
-            for pack, results in zip(parcel.packs, result["parcel"].results, strict=True):
-                self._finish(pack, results)
-            result["parcel"].results = []
+        try:
+            self._recover(parcel) if error or not result else self._accept(parcel, result["parcel"])
+        except Exception as failure:  # Tune would take it for the trial's, and go on
+            self.failure = self.failure or failure
         parcel.packs = []  # Tune keeps every trial's config and result to the end
+
+    def require_no_failure(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def _accept(self, parcel: _Parcel, answer: _Parcel) -> None:
+        if answer.error:
+            raise answer.error
+        for pack, results in zip(parcel.packs, answer.results, strict=True):
+            self._finish(pack, results)
+        self.stillborn, answer.results = 0, []
 
     def _finish(self, pack: list[Fit], results: dict[str, Result]) -> None:
         self.done(pack, self.busy)
@@ -224,11 +232,8 @@ def run_packs(rounds: Rounds, pool: Pool, done: Callable[[list[Fit], int], None]
                     raise_on_failed_trial=False,
                     verbose=0,
                 )
-            except tune.TuneError as error:
-                raise _cause(error) from None
-            except (
-                RuntimeError
-            ) as error:  # Tune gives up when Ray ends a worker for its node's lack of memory
+            except RuntimeError as error:
+                # Tune gives up when Ray ends a worker for its node's lack of memory.
                 if not isinstance(error.__cause__, RayError):
                     raise
                 for trial_id in list(searcher.running):
@@ -236,9 +241,5 @@ def run_packs(rounds: Rounds, pool: Pool, done: Callable[[list[Fit], int], None]
             finally:
                 if keeper.controller:  # Tune leaves its workers running after Ctrl-C
                     keeper.controller._actor_manager.cleanup()
+        searcher.require_no_failure()
         gc.collect()
-
-
-def _cause(error: BaseException) -> BaseException:
-    """Tune wraps what its searcher and callbacks raise."""
-    return _cause(error.__context__) if isinstance(error, tune.TuneError) and error.__context__ else error
