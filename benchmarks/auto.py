@@ -29,7 +29,7 @@ from raysurv.plan import make_plan
 from raysurv.refit.refits import Refit, refit_together
 from raysurv.search.dispatch import Dispatcher, Packing
 from raysurv.search.selection import Search
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.study.schema import Study
 
 COHORTS = "blca", "brca", "gbmlgg", "hnsc", "kirc", "lihc", "luad", "ov"

@@ -27,10 +27,10 @@ from pyarrow import fs
 
 from raysurv.examples.write import write_example
 from raysurv.fitting.fit import Result
-from raysurv.locations import is_uri
 from raysurv.nn.loop import Curve, looks
 from raysurv.plan import make_plan
 from raysurv.search.selection import Search
+from raysurv.storage.locations import is_uri
 from raysurv.store.run_folder import claim
 from raysurv.study.load import load_study
 from raysurv.watch.watcher import Watcher

@@ -63,7 +63,7 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   - >-
-    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats --metrics-export-port=8080
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from raysurv.estimator import SurvivalEstimator
     from raysurv.results.compare import compare_runs
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Predictor",
     "Run",

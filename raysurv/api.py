@@ -12,9 +12,9 @@ import pandas as pd
 from rich.console import Console
 
 from raysurv.errors import UserError, nearest
-from raysurv.locations import Location, absolute, is_uri, shown, within
 from raysurv.results.gather import Results
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location, absolute, is_uri, shown, within
 from raysurv.store.run_folder import RunFolder, claim, open_run_folder
 from raysurv.study.load import load_study, make_study
 from raysurv.study.schema import Study

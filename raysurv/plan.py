@@ -7,6 +7,7 @@ import pandas as pd
 
 from raysurv import limits
 from raysurv.checks.confounding import confounding_notes
+from raysurv.checks.constant import constant_notes
 from raysurv.checks.leaks import require_no_leak
 from raysurv.cohort.cohort import Cohort
 from raysurv.cohort.newcomers import Newcomers
@@ -21,6 +22,7 @@ from raysurv.search.ladder import Ladder
 from raysurv.search.samplers import count
 from raysurv.splits.folds import TrainingSet
 from raysurv.splits.make import Splits, make_splits
+from raysurv.study.files import file_names
 from raysurv.study.schema import Study
 from raysurv.tables.source import Source
 
@@ -58,15 +60,10 @@ class Plan:
         return self.reading.cohort
 
     def input_hashes(self) -> dict[str, str]:
-        spec = self.study.cohort
-        layers = (layer.file for layer in spec.omics.values())
-        annotation = spec.annotation.file if spec.annotation else None
-        names = [*spec.clinical, *layers, spec.gene_sets, spec.id_map, annotation, self.study.splits.file]
-        for external in self.study.external.values():
-            names += [*external.clinical, *(layer.file for layer in external.omics.values())]
+        names = file_names(self.study.model_copy(update={"explain": None}))
         own = own_files(type(arm.defaults) for arm in self.arms)
         code = {file.name: digest(file.read_bytes()) for file in own}
-        return {name: Source.find(spec.root, name).sha256() for name in names if name} | code
+        return {name: Source.find(self.study.cohort.root, name).sha256() for name in names} | code
 
     def is_searched(self, arm: Arm) -> bool:
         """An arm of one point gets inner fits only if `best` needs its score."""
@@ -103,7 +100,7 @@ def read(study: Study) -> Reading:
     reader = CohortReader(study.cohort)
     cohort = reader.cohort(study.splits.group)
     batches = {name: reader.column(name, "cohort.batch").levels() for name in study.cohort.batch}
-    notes = reader.notes + confounding_notes(cohort, batches)
+    notes = reader.notes + constant_notes(cohort) + confounding_notes(cohort, batches)
     balance = reader.covariates(study.splits.balance or (), "splits.balance")
     cohort, external = read_external(study, cohort, reader.strata, notes)
     return Reading(cohort, reader.patient[reader.kept], reader.known, notes, balance, reader.strata, external)

@@ -12,7 +12,7 @@ from raysurv.fitting.runner import Runner, Workspace
 from raysurv.refit.refits import Refit, refit_together
 from raysurv.search.dispatch import Dispatcher, Packing
 from raysurv.search.selection import Search
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 
 class Inline:

@@ -131,6 +131,9 @@ class Machines:
             config[f"{commands}_commands"] = []
         (self.temporary / "scaling.yaml").write_text(json.dumps(config))
         switches = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": str(version - 1)}
+        switches |= (
+            {"RAY_NODE_TYPE_NAME": "ray.head.default"} if version == 2 else {}
+        )  # as the launchers set it
         switches |= dict.fromkeys(
             ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID
         )

@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 
 from raysurv.errors import UserError
-from raysurv.locations import shown, within
+from raysurv.storage.locations import shown, within
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 

@@ -9,7 +9,7 @@ import typer
 
 from raysurv.cli.options import Address, Overrides, StudyFile, console, layers_of, point_to, resumable
 from raysurv.errors import UserError
-from raysurv.locations import shown
+from raysurv.storage.locations import shown
 
 if TYPE_CHECKING:
     from raysurv.plan import Plan, Reading

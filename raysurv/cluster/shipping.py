@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from raysurv import __version__
 from raysurv.errors import UserError
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 T = TypeVar("T")
 

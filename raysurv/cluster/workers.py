@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from raysurv.cluster.session import connected
 from raysurv.cluster.shipping import Mark
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 if TYPE_CHECKING:
     from raysurv.cluster.pool import Pool

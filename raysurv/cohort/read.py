@@ -8,7 +8,7 @@ import pandas as pd
 from raysurv.cohort import vocabulary
 from raysurv.cohort.annotation import read_annotation
 from raysurv.cohort.clinical import Clinical
-from raysurv.cohort.cohort import Cohort, Layer
+from raysurv.cohort.cohort import Cohort
 from raysurv.cohort.covariates import read_covariate
 from raysurv.cohort.gene_sets import in_feature_names, read_gene_sets, read_id_map
 from raysurv.cohort.ids import NOT_TUMOUR
@@ -16,8 +16,6 @@ from raysurv.cohort.layers import LayerReader
 from raysurv.cohort.outcome import read_outcome
 from raysurv.cohort.samples import further_samples, linked, sample_ranks
 from raysurv.errors import UserError, some
-from raysurv.features.filters import moments
-from raysurv.features.step import Block
 from raysurv.study.schema import CohortSpec
 from raysurv.tables.records import Column
 from raysurv.tables.source import Source
@@ -70,12 +68,6 @@ class CohortReader:
         reader = LayerReader(spec, ids.tolist(), self.known, self.notes)
         matrices = {name: reader.read(file) for name, file in spec.omics.items()}
         layers, gene_sets = {name: matrix.layer for name, matrix in matrices.items()}, {}
-        self.notes += [
-            f'Layer "{name}" has no usable feature: all are constant or over half missing, so a model that uses it '
-            "will stop. Check the file, or leave the layer out."
-            for name, layer in layers.items()
-            if not _is_usable(layer)
-        ]
         islands, genes = (
             read_annotation(spec.annotation, spec.root, layers.values()) if spec.annotation else ({}, {})
         )
@@ -161,11 +153,6 @@ class CohortReader:
                     f"{self.spec.clinical[0]}: no patient is left. {' '.join(self.notes)} "
                     "Check the columns that the study names, and their order."
                 )
-
-
-def _is_usable(layer: Layer) -> bool:
-    slabs = Block("", layer.values, layer.names, rows=layer.row[layer.present]).slabs()
-    return any((moments(Block("", slab, layer.names[: slab.shape[1]]))[1] > 0).any() for slab in slabs)
 
 
 def _among(column: Column, values: list[str], key: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from raysurv.explain.surface import Surface
 from raysurv.nn.concordance import concordance
 from raysurv.nn.cox import RiskSets, risk_order
 from raysurv.stats.correlation import correlation
-from raysurv.store.arrays import Arrays
+from raysurv.storage.arrays import Arrays
 
 _ROWS, _CELLS = 12_000, 2_000_000  # in one call of the model
 

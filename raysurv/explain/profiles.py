@@ -8,7 +8,7 @@ from raysurv.explain.surface import Surface
 from raysurv.explain.units import Units
 from raysurv.nn.rows import CLINICAL
 from raysurv.stats.correlation import correlation
-from raysurv.store.arrays import Arrays
+from raysurv.storage.arrays import Arrays
 
 KEYS = ["level", "layer", "feature"]
 

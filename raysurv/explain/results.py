@@ -8,11 +8,11 @@ import numpy as np
 
 from raysurv.errors import UserError, some
 from raysurv.explain.tasks import SHAP, Task
-from raysurv.locations import Location
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
-from raysurv.store.arrays import Arrays
-from raysurv.store.folder import Folder
+from raysurv.storage.arrays import Arrays
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location
 from raysurv.store.run_folder import RunFolder
 
 if TYPE_CHECKING:

@@ -17,12 +17,12 @@ from raysurv.explain.planning import Work, arms_named, plan_work
 from raysurv.explain.summary import describe_explanation
 from raysurv.explain.tables import Tables
 from raysurv.explain.tasks import Inputs, Task, Worker
-from raysurv.locations import Location, within
 from raysurv.plan import Plan, make_plan
 from raysurv.progress import Progress
 from raysurv.report.build import build_report
 from raysurv.splits.folds import ALL_ROWS
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location, within
 from raysurv.store.run_folder import RunFolder, open_run_folder, reopen
 from raysurv.study.load import load_study
 from raysurv.study.schema import ExplainSpec

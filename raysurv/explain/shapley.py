@@ -14,7 +14,7 @@ from raysurv.explain.kernel import across_the_centre, along_the_path, kernel_sha
 from raysurv.explain.surface import Surface
 from raysurv.explain.units import MOST_FEATURES, Units
 from raysurv.nn.kernels import quick_products
-from raysurv.store.arrays import Arrays
+from raysurv.storage.arrays import Arrays
 from raysurv.study.schema import ExplainSpec
 
 SAMPLED = 100  # background rows, for DeepSHAP and TreeSHAP

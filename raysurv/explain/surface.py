@@ -28,7 +28,7 @@ from raysurv.models.encoding import Encoding
 from raysurv.models.estimated import Linear
 from raysurv.models.neural import NeuralModel
 from raysurv.nn.rows import CLINICAL, JOINT, Rows
-from raysurv.store.arrays import nest, unnest
+from raysurv.storage.arrays import nest, unnest
 
 
 class Surface:

@@ -19,7 +19,7 @@ from raysurv.explain.univariate import Scaled, wald_table
 from raysurv.keys import seed_for
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS
-from raysurv.store.arrays import Arrays
+from raysurv.storage.arrays import Arrays
 from raysurv.study.schema import Background
 
 _SHOWN = 20  # units of each result in shap_values

@@ -20,8 +20,8 @@ from raysurv.keys import digest, seed_for
 from raysurv.nn.kernels import quick_products
 from raysurv.nn.rows import CLINICAL
 from raysurv.splits.folds import ALL_ROWS, label
-from raysurv.store.arrays import Arrays
-from raysurv.store.folder import Folder
+from raysurv.storage.arrays import Arrays
+from raysurv.storage.folder import Folder
 from raysurv.study.schema import ExplainSpec
 
 SHAP = ("kernel_shap", "deep_shap", "tree_shap")

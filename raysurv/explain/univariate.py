@@ -14,7 +14,7 @@ from raysurv.features.filters import moments
 from raysurv.features.scalers import LogIfRaw, Standard
 from raysurv.features.step import Block
 from raysurv.stats.cox import CoxRegression
-from raysurv.store.arrays import Arrays
+from raysurv.storage.arrays import Arrays
 
 _CELLS = 100_000  # of the models that are solved together
 _COLLINEAR = 1e-4  # a penalty on the covariates, whose levels' columns sum to zero

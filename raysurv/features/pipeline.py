@@ -15,7 +15,7 @@ from raysurv.features.levels import DescribedRows
 from raysurv.features.scalers import LogIfRaw
 from raysurv.features.step import Block, FeaturePlan, State, Step
 from raysurv.nn.rows import CLINICAL, JOINT, Layout, Rows
-from raysurv.store.arrays import nest, unnest
+from raysurv.storage.arrays import nest, unnest
 
 Cache = Callable[[tuple, Callable[[], State]], State]
 """Given what a state depends on within one training set, and how to compute it, returns the state."""

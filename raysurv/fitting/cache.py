@@ -10,8 +10,8 @@ from raysurv.features.step import State
 from raysurv.fitting.fit import Fit, Result
 from raysurv.keys import digest
 from raysurv.nn.loop import Curve, Outcome
-from raysurv.store.arrays import nest, unnest
-from raysurv.store.folder import Folder
+from raysurv.storage.arrays import nest, unnest
+from raysurv.storage.folder import Folder
 
 _HELD = 20_000
 
@@ -46,7 +46,7 @@ class Cache:
         return self.folder.exists(_weights(fit))
 
     def among(self, fits: Iterable[Fit]) -> list[Fit]:
-        """Those that it has, in one request to the storage."""
+        """Those refits that it has, in one request to the storage."""
         names = {f"weights/{name}" for name in (self.folder / "weights").names()}
         return [fit for fit in fits if _weights(fit) in names]
 
@@ -107,4 +107,5 @@ def _record(keys: Iterable[str]) -> str:
 
 
 def _weights(fit: Fit) -> str:
-    return f"weights/{fit.key}.safetensors"
+    is_rung = fit.fold.valid is not None and fit.stop < fit.stage.budget
+    return f"{'rungs' if is_rung else 'weights'}/{fit.key}.safetensors"

@@ -18,8 +18,8 @@ from raysurv.nn.batches import Batch
 from raysurv.nn.combined import on_its_path
 from raysurv.nn.rows import Rows
 from raysurv.nn.stack import Weights
-from raysurv.store.arrays import Arrays, nest, unnest
-from raysurv.store.folder import Folder
+from raysurv.storage.arrays import Arrays, nest, unnest
+from raysurv.storage.folder import Folder
 
 
 @dataclass(frozen=True)

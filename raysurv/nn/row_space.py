@@ -14,11 +14,12 @@ import torch
 from raysurv.nn.rows import Rows
 
 _JITTER = 1e-10  # centred or repeated rows make their Gram matrix singular
+_MOST_ROWS = 3000  # the change of basis takes rows² × features
 
 
 def dimensions(features: int, rows: int) -> int:
     """The inputs that the first layer is left with. A small saving does not repay the change of basis."""
-    return rows + 1 if 3 * rows < 2 * features else features
+    return rows + 1 if 3 * rows < 2 * features and rows <= _MOST_ROWS else features
 
 
 class RowSpace:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from raysurv.cohort.cohort import Cohort
 from raysurv.cohort.newcomers import Expected, Newcomers, read_newcomers
-from raysurv.cohort.profile import Profile
 from raysurv.errors import UserError, some
 from raysurv.evaluate.scoring import Tables, prediction_rows
 from raysurv.evaluate.uncertainty import comparisons_table
 from raysurv.predict import guards, validation
 from raysurv.predict.model import SavedModel, Tolerance
+from raysurv.predict.profile import Profile
 from raysurv.predict.scaling import fit_scaling, shared
 from raysurv.splits.folds import ALL_ROWS
 from raysurv.store.run_folder import RunFolder

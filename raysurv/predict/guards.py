@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from raysurv.cohort.cohort import Layer
-from raysurv.cohort.profile import Spread
 from raysurv.errors import UserError, some
 from raysurv.features.step import State
-from raysurv.store.arrays import Arrays
+from raysurv.predict.profile import Spread
+from raysurv.storage.arrays import Arrays
 
 FEWEST_FEATURES = 0.5  # of those that a model uses in a layer
 FEWEST_FOR_SCALING = 20

@@ -11,17 +11,17 @@ import pandas as pd
 
 from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.cohort.newcomers import DAYS, Expected, Newcomers
-from raysurv.cohort.profile import Profile, Spread
 from raysurv.errors import UserError, nearest, some
 from raysurv.evaluate.curves import Forecast, Forecaster
 from raysurv.evaluate.metrics import round_down
 from raysurv.fitting.fitted import FittedModel
 from raysurv.nn.rows import CLINICAL
 from raysurv.predict import guards
+from raysurv.predict.profile import Profile, Spread
 from raysurv.predict.scaling import of_features, rescaled, shared
 from raysurv.search.arms import BEST
 from raysurv.splits.folds import ALL_ROWS, label
-from raysurv.store.arrays import unnest
+from raysurv.storage.arrays import unnest
 from raysurv.store.run_folder import RunFolder
 
 PROFILE = "profile.safetensors"

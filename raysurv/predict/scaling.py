@@ -8,10 +8,10 @@ from safetensors import SafetensorError
 
 from raysurv.cohort.cohort import Layer
 from raysurv.cohort.newcomers import Newcomers
-from raysurv.cohort.profile import Profile, Spread
 from raysurv.errors import UserError
 from raysurv.predict.guards import FEWEST_FOR_SCALING
-from raysurv.store import arrays
+from raysurv.predict.profile import Profile, Spread
+from raysurv.storage import arrays
 
 
 def fit_scaling(reference: Newcomers) -> Profile:

@@ -21,7 +21,7 @@ from raysurv.search.selection import Asking, Search
 from raysurv.search.trials import Selection
 from raysurv.splits.folds import ALL_ROWS, Fold, TrainingSet
 from raysurv.splits.shuffles import Shuffled
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.study.schema import Study
 
 

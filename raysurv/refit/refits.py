@@ -12,7 +12,7 @@ from raysurv.fitting.packs import Packer
 from raysurv.fitting.runner import Runner
 from raysurv.models.base import Inputs, Model
 from raysurv.splits.folds import label
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 
 @dataclass(frozen=True)

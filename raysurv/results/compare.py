@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from raysurv.errors import UserError, nearest, some
-from raysurv.locations import Location, shown
 from raysurv.results.gather import BEST, CLINICAL_COX, Results
 from raysurv.stats.intervals import Estimate, holm, over_splits, wilcoxon_p
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location, shown
 from raysurv.store.run_folder import open_run_folder
 from raysurv.tables.records import Records
 from raysurv.tables.source import Source

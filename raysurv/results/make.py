@@ -6,7 +6,6 @@ from math import nan
 import numpy as np
 import pandas as pd
 
-from raysurv.cohort.profile import Profile
 from raysurv.evaluate.curves import Forecaster
 from raysurv.evaluate.scoring import Tables, held_out_tables
 from raysurv.evaluate.subgroups import subgroups
@@ -15,6 +14,7 @@ from raysurv.fitting.cache import Cache
 from raysurv.fitting.fitted import FittedModel
 from raysurv.plan import Plan
 from raysurv.predict.model import PROFILE
+from raysurv.predict.profile import Profile
 from raysurv.refit.refits import Refit
 from raysurv.results.searches import CURVE_COLUMNS, refits_of, search_curves, selections_of
 from raysurv.store.run_folder import RunFolder

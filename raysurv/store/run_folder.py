@@ -12,11 +12,11 @@ import yaml
 
 from raysurv import __version__
 from raysurv.errors import UserError, some
-from raysurv.locations import Location, shown
 from raysurv.splits.folds import label
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location, shown
+from raysurv.storage.lock import locked
 from raysurv.store.changes import change_from, grown, identity_of
-from raysurv.store.folder import Folder
-from raysurv.store.lock import locked
 from raysurv.study.schema import Study
 
 FORMAT_VERSION = 2

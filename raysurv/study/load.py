@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from raysurv.errors import UserError, nearest
-from raysurv.locations import Location, absolute, is_uri, parent, shown, within
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location, absolute, is_uri, parent, shown, within
 from raysurv.study.schema import CohortSpec, Section, Study
 
 

@@ -10,12 +10,12 @@ import pandas as pd
 from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.errors import UserError, some
 from raysurv.explain.planning import arms_named
-from raysurv.locations import is_uri, shown, within
 from raysurv.plan import make_plan
 from raysurv.run import explanation_of
 from raysurv.search.arms import make_arms
+from raysurv.storage.locations import is_uri, shown, within
+from raysurv.study.files import file_names
 from raysurv.study.schema import CohortSpec, Study
-from raysurv.submit.inputs import file_names
 from raysurv.submit.reach import answering
 from raysurv.tables.source import Source
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from pyarrow import fs
 
 from raysurv.errors import UserError, some
-from raysurv.locations import is_uri, shown
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import is_uri, shown
 from raysurv.store.run_folder import RunFolder, open_run_folder
 
 _RECORD = "run.json"

@@ -1,37 +1,16 @@
-"""The data files that a study names, and the study that finds them in an upload."""
+"""The data files that are uploaded with a job, and the study that finds them there."""
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from raysurv.locations import is_uri, within
+from raysurv.storage.locations import is_uri, within
+from raysurv.study.files import file_names, renamed
 from raysurv.study.schema import Study
 from raysurv.tables.source import Source
 
 _FOLDER = "raysurv-data"  # no module can have this name
-
-
-def renamed(study: Study, rename: Callable[[str], str]) -> dict:
-    """The study as it is written in a file, with `rename` applied to the name of each data file."""
-    written = study.model_dump(mode="json", exclude_none=True)
-    cohort = written["cohort"]
-    named = [(cohort, "gene_sets"), (cohort, "id_map"), (cohort.get("annotation", {}), "file")]
-    named += [(written["splits"], "file"), (written.get("explain", {}), "gene_sets")]
-    for section in (cohort, *written["external"].values()):
-        section["clinical"] = list(map(rename, section["clinical"]))
-        named += [(layer, "file") for layer in section["omics"].values()]
-    for section, key in named:
-        if section.get(key):
-            section[key] = rename(section[key])
-    return written
-
-
-def file_names(study: Study) -> list[str]:
-    names: dict[str, str] = {}
-    renamed(study, lambda name: names.setdefault(name, name))
-    return list(names)
 
 
 @dataclass(frozen=True)

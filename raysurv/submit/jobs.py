@@ -19,7 +19,7 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from raysurv.errors import UserError
-from raysurv.locations import shown
+from raysurv.storage.locations import shown
 
 PATIENCE = 30.0  # seconds of silence before a request is given up
 _TOKEN = (

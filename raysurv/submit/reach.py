@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from raysurv.errors import UserError
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 PATIENCE = 20.0  # seconds
 

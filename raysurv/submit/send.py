@@ -5,11 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from raysurv.errors import UserError, some
-from raysurv.locations import is_uri, within
+from raysurv.storage.locations import is_uri, within
+from raysurv.study.files import file_names
 from raysurv.study.schema import Study
 from raysurv.submit.check import check_data, check_settings, require_no_secret, unchecked
 from raysurv.submit.code import model_files, package_files
-from raysurv.submit.inputs import Inputs, file_names
+from raysurv.submit.inputs import Inputs
 from raysurv.submit.jobs import Jobs
 from raysurv.submit.package import STUDY, write_package
 

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from raysurv.errors import UserError, some
-from raysurv.locations import Location, within
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
+from raysurv.storage.locations import Location, within
 
 
 def with_files(written: Any, folder: Location, name: str = "table") -> Any:

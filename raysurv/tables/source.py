@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raysurv.errors import UserError
-from raysurv.locations import is_uri, shown, within
+from raysurv.storage.locations import is_uri, shown, within
 
 
 @dataclass(frozen=True)

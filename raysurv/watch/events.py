@@ -12,7 +12,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from raysurv.errors import UserError
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 FIXED_FILE = "events.out.tfevents.0.raysurv"  # for events that are replaced, and not added to
 TRANSFERS = 8  # files in flight at once

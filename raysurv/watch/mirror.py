@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from pyarrow import fs
 
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.watch.events import TRANSFERS, grow
 
 

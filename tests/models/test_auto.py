@@ -16,7 +16,7 @@ from raysurv.models.auto.model import Auto
 from raysurv.nn.rows import Rows
 from raysurv.stats.cox import CoxRegression
 from raysurv.stats.evidence import Group, Posterior
-from raysurv.store.arrays import decode, encode
+from raysurv.storage.arrays import decode, encode
 
 QUICK = Auto(networks=False)
 

@@ -10,7 +10,7 @@ from pyarrow import fs
 
 from raysurv.fitting.fitted import FittedModel
 from raysurv.plan import make_plan
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.study.load import load_study
 
 

@@ -234,6 +234,7 @@ def test_interrupted_search_ends_the_same_and_repeats_no_pack(tmp_path, lose_wei
         first.search([0], most_packs=cut)
         if lose_weights:
             first.cache.folder.remove("weights")
+            first.cache.folder.remove("rungs")
         found = untimed(second.search([0]))
         assert len(first.packs) + len(second.packs) == len(whole.packs)
         assert found["autosurv", 0].config == expected["autosurv", 0].config
@@ -243,7 +244,7 @@ def test_interrupted_search_ends_the_same_and_repeats_no_pack(tmp_path, lose_wei
 def test_rung_weights_go_when_their_bracket_ends(tmp_path):
     run = Inline(plan_for(tmp_path, search={"trials": 9}), tmp_path)
     run.search()
-    assert (run.cache.folder / "weights").names() == []
+    assert (run.cache.folder / "weights").names() == (run.cache.folder / "rungs").names() == []
 
 
 @EACH_MODEL

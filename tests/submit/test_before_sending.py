@@ -15,10 +15,11 @@ from studies import AUTOSURV, DEEPSURV, EWAS, ROOT, documented, folds_table, sim
 
 from raysurv.errors import UserError
 from raysurv.plan import make_plan
+from raysurv.study.files import file_names
 from raysurv.study.load import load_study
 from raysurv.submit import check, jobs, reach
 from raysurv.submit.code import model_files
-from raysurv.submit.inputs import Inputs, file_names
+from raysurv.submit.inputs import Inputs
 from raysurv.submit.package import write_package
 from raysurv.submit.send import send
 

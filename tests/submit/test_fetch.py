@@ -3,7 +3,7 @@ import json
 import pytest
 
 from raysurv.errors import UserError
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.store.run_folder import FORMAT_VERSION
 from raysurv.submit.fetch import fetch_run
 

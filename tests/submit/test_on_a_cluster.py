@@ -18,7 +18,7 @@ import requests
 from object_store import free_ports
 from studies import DEEPSURV, ROOT, documented, simulate, write_study
 
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.store.run_folder import open_run_folder
 
 TOKEN = secrets.token_hex(16)

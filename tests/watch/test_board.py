@@ -13,7 +13,7 @@ from raysurv.errors import UserError
 from raysurv.nn.loop import Curve
 from raysurv.plan import make_plan
 from raysurv.search.trials import Trial
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.store.run_folder import claim
 from raysurv.study.load import load_study
 from raysurv.watch.mirror import Mirror

@@ -12,7 +12,7 @@ from studies import DEEPSURV, plan_for
 from raysurv.errors import UserError
 from raysurv.nn.loop import Curve
 from raysurv.search.trials import Selection, Trial
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 from raysurv.store.run_folder import RunFolder, search_file
 from raysurv.watch import watcher as module
 from raysurv.watch.tensorboard import FIRST_CONFIGURATIONS, MOST_CONFIGURATIONS, MOST_SPLITS

@@ -9,7 +9,7 @@ import numpy as np
 from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.features.scalers import quantiles
 from raysurv.features.step import Block
-from raysurv.store.arrays import Arrays, nest, unnest
+from raysurv.storage.arrays import Arrays, nest, unnest
 
 _LEVELS = [NormalDist().cdf(z) for z in np.linspace(-2.5, 2.5, 21)]
 _LOWER, _MEDIAN, _UPPER = 6, 10, 14  # places among the levels: the median, and a deviation to either side

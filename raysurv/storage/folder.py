@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raysurv.errors import UserError
-from raysurv.locations import Location, absolute, is_uri, shown
-from raysurv.store import arrays
+from raysurv.storage import arrays
+from raysurv.storage.locations import Location, absolute, is_uri, shown
 
 _OBJECT_STORES = ("s3", "gcs", "abfs")  # they have no folders, and an object appears whole or not at all
 

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pyarrow import fs
 
 from raysurv.errors import UserError
-from raysurv.store.folder import Folder
+from raysurv.storage.folder import Folder
 
 RENEWAL, EXPIRY = 2.0, 20.0  # seconds
 

@@ -1,0 +1,1 @@
+"""Paths and URIs, and files on them. It knows nothing of studies or runs."""
