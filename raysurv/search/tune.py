@@ -3,11 +3,8 @@
 import gc
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
 from tempfile import TemporaryDirectory
 from time import monotonic
-from traceback import format_exc
 from typing import Any
 
 from ray import tune
@@ -17,65 +14,17 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysurv.cluster.pool import Lane, Pool, waiting
-from raysurv.cluster.shipping import ImportPath, Mark, Shared
-from raysurv.cohort.cohort import Cohort
+from raysurv.cluster.shipping import ImportPath
 from raysurv.errors import UserError
-from raysurv.fitting.cache import Cache
 from raysurv.fitting.fit import Fit, Result
 from raysurv.fitting.packs import halves
-from raysurv.fitting.runner import Runner, Workspace, prepare_process
+from raysurv.search.pack_trial import PackTrial, Parcel, request_for
 from raysurv.search.rounds import Rounds
 
 _TRIAL_WORK = 0.1  # seconds for each worker: Tune spends up to a third of that on starting a trial
 _MOST_TRIALS = 5000  # of one experiment, as Tune keeps them all in memory
 _KEEP_IDLE = 30  # seconds that a kind of worker is kept without work, since starting one takes several
 _MOST_DEATHS = 4
-
-
-@dataclass(repr=False, eq=False)
-class _Parcel:
-    """Carries packs in a trial's config and results back, which Tune would otherwise copy, flatten and print."""
-
-    path: ImportPath
-    lane: Lane
-    packs: list[list[Fit]]
-    results: list[dict[str, Result]]
-    error: Exception | None = None
-    started: bool = False
-
-    def __deepcopy__(self, memo: dict) -> "_Parcel":
-        return self
-
-
-class _PackTrial(tune.Trainable):
-    @classmethod
-    def default_resource_request(cls, config: dict) -> tune.PlacementGroupFactory:
-        return _request(config["parcel"].lane)
-
-    def setup(self, config: dict, cohort: Shared[Cohort], mark: Mark, seed: int) -> None:  # type: ignore[override]
-        self.cohort, self.mark, self.seed = cohort, mark, seed
-
-    @cached_property
-    def runner(self) -> Runner:
-        prepare_process()
-        self.mark.require()
-        cache, device = Cache(self.mark.folder / "cache"), self.config["parcel"].lane.device
-        return Runner(Workspace(self.cohort.get(), cache, self.seed, device))
-
-    def reset_config(self, new_config: dict) -> bool:
-        return True
-
-    def step(self) -> dict[str, Any]:
-        """An error goes back as a result. It would only come again, unlike the death of a worker."""
-        parcel = self.config["parcel"]
-        answer = replace(parcel, packs=[])
-        try:
-            answer.results = [self.runner.cache.record(pack, self.runner.run(pack)) for pack in parcel.packs]
-        except UserError as error:
-            answer.error = error
-        except Exception:
-            answer.error = RuntimeError(f"A pack failed.\n{format_exc()}")
-        return {"done": True, "parcel": answer}
 
 
 class _PackSearcher(Searcher):
@@ -85,7 +34,7 @@ class _PackSearcher(Searcher):
         super().__init__()
         self.rounds, self.dispatcher, self.pool, self.done = rounds, rounds.dispatcher, pool, done
         self.lanes = list(filter(None, (pool.gpu, pool.cpu)))
-        self.running: dict[str, _Parcel] = {}
+        self.running: dict[str, Parcel] = {}
         self.asked: Counter[Lane] = Counter()
         self.deaths: Counter[str] = Counter()
         self.failure: Exception | None = None
@@ -100,7 +49,7 @@ class _PackSearcher(Searcher):
             return Searcher.FINISHED
         for lane in self.lanes:
             if self.asked[lane] < self.pool.wanted(lane) and (packs := self._packs(lane)):
-                self.running[trial_id] = _Parcel(ImportPath(), lane, packs, [])
+                self.running[trial_id] = Parcel(ImportPath(), lane, packs, [])
                 self.asked[lane] += 1
                 self.trials, self.most_asked = self.trials + 1, max(self.most_asked, len(self.running))
                 return {"parcel": self.running[trial_id]}
@@ -131,7 +80,7 @@ class _PackSearcher(Searcher):
         if self.failure:
             raise self.failure
 
-    def _accept(self, parcel: _Parcel, answer: _Parcel) -> None:
+    def _accept(self, parcel: Parcel, answer: Parcel) -> None:
         if answer.error:
             raise answer.error
         for pack, results in zip(parcel.packs, answer.results, strict=True):
@@ -142,7 +91,7 @@ class _PackSearcher(Searcher):
         self.done(pack, self.busy)
         self.dispatcher.finish(results)
 
-    def _recover(self, parcel: _Parcel) -> None:
+    def _recover(self, parcel: Parcel) -> None:
         """After a worker's death. A pack that it happens to twice may be the cause, by its memory, and is halved."""
         left = []
         for pack in parcel.packs:
@@ -186,7 +135,7 @@ class _Keeper(FIFOScheduler):
             if searcher.asked[lane]:
                 self.needed[lane] = now
             keep = self.pool.slots(lane) if now - self.needed[lane] < _KEEP_IDLE else 0
-            controller._actor_cache.increase_max(_request(lane), keep - self.kept[lane])
+            controller._actor_cache.increase_max(request_for(lane), keep - self.kept[lane])
             self.kept[lane] = keep
             if not searcher.asked[lane] or any(_lane(trial) == lane for trial in controller._running_trials):
                 self.served[lane] = now
@@ -208,14 +157,10 @@ def _lane(trial: Trial) -> Lane:
     return trial.config["parcel"].lane
 
 
-def _request(lane: Lane) -> tune.PlacementGroupFactory:
-    return tune.PlacementGroupFactory([lane.resources])
-
-
 def run_packs(rounds: Rounds, pool: Pool, done: Callable[[list[Fit], int], None]) -> None:
     """Runs until the rounds have ended. `done` is told of each finished pack, and of how many workers are busy."""
     searcher = _PackSearcher(rounds, pool, done)
-    trainable = tune.with_parameters(_PackTrial, cohort=pool.cohort, mark=pool.mark, seed=rounds.study.seed)
+    trainable = tune.with_parameters(PackTrial, cohort=pool.cohort, mark=pool.mark, seed=rounds.study.seed)
     while not rounds.finished:
         searcher.trials, keeper = 0, _Keeper(searcher)
         with TemporaryDirectory(prefix="raysurv-") as scratch:  # Tune's own files are never read
