@@ -1,9 +1,10 @@
 """How busy the driver keeps many workers, and in how much memory.
 
-usage: scaling.py [--workers 64] [--fits 100000] [--seconds 0.2] [--scheduler none|halving]
+usage: scaling.py [--workers 64] [--fits 100000] [--seconds 0.05] [--scheduler none|halving]
 
 `raysurv run` uses a real Ray that claims a CPU for each worker. The workers are real too, and do all but train:
-a fit sleeps for --seconds. Busy is the share of the workers' time that is spent in fits, from when the last worker
+a fit sleeps for --seconds, by default as long as one of the reference grid takes.
+Busy is the share of the workers' time that is spent in fits, from when the last worker
 has started to the end of the search. The workers' own work and Ray's compete with the driver for this machine.
 """
 
@@ -45,7 +46,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--workers", type=int, default=64)
     parser.add_argument("--fits", type=int, default=100_000)
-    parser.add_argument("--seconds", type=float, default=0.2)
+    parser.add_argument("--seconds", type=float, default=0.05)
     parser.add_argument("--scheduler", default="none")
     asked = parser.parse_args()
     with TemporaryDirectory() as scratch, Machines(Path(scratch)) as machines:

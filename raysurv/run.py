@@ -45,11 +45,12 @@ def run_study(
             _withdraw_explanation(run, progress, again=explanation is not None)
             _describe(plan, run)
             progress.begin("Starting Ray", 0)
-            pool = workers.pool(networks=any(arm.defaults.gpu for arm in plan.arms))
+            networks = any(arm.defaults.gpu for arm in plan.arms)
+            pool = workers.pool(networks=networks)
             with Watcher(plan.arms, run) as watcher:
                 training = Training(plan, run, progress, pool, watcher)
                 training.search()
-                training.refit()
+                training.refit(["scipy.special", *["kmedoids"] * networks, *["matplotlib.figure"] * report])
         if not run.record["finished"] or run.record.get("evaluated") != plan.study.evaluate.model_dump():
             progress.begin("Scoring", 0)
             _evaluate(plan, run)

@@ -1,5 +1,6 @@
 """A study's searches and refits on a pool of workers, less whatever its run folder already holds."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from raysurv.fitting.cache import Cache
@@ -11,6 +12,7 @@ from raysurv.refit.refits import Refit
 from raysurv.results.searches import refits_of, selections_of
 from raysurv.search.dispatch import Packing
 from raysurv.search.rounds import Rounds
+from raysurv.startup import importing
 from raysurv.store.run_folder import RunFolder
 from raysurv.watch.watcher import Watcher
 
@@ -59,7 +61,8 @@ class Training:
         minutes = plan.study.resources.minutes
         self.run.update(cut_short={"minutes": minutes, "trials": min(tried)} if tried else None)
 
-    def refit(self) -> None:
+    def refit(self, needed_next: Iterable[str]) -> None:
+        """needed_next: modules to import meanwhile, as a core is idle while Train starts."""
         from raysurv.refit.train import run_refits
 
         plan, progress, cache = self.plan, self.progress, Cache(self.run.folder / "cache")
@@ -84,4 +87,5 @@ class Training:
 
         if refits:
             progress.begin("Refitting", _TRAIN_START + self.packer.work(pending))
-            run_refits(refits, self.pool, plan.study.seed, watch)
+            with importing(needed_next):
+                run_refits(refits, self.pool, plan.study.seed, watch)

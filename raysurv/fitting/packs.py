@@ -14,7 +14,7 @@ from raysurv.models.base import Footprint
 T = TypeVar("T")
 
 CPU_CACHE = 24e6  # bytes; a constant, so that packs, and with them the rounding, are the same on any machine
-_ONE_FOLD = 8  # times the cache, for fits that share their rows: fewer calls repay the trips to memory
+_ONE_FOLD = 8  # times the cache, for a few large fits on the same rows: fewer calls repay the trips to memory
 _SPEED, _STEP_OVERHEAD, _TYPICAL_PACK = 1e11, 5e-4, 16
 
 
@@ -64,7 +64,8 @@ class Packer:
         memory = max(self.footprint(fit).memory for group in groups for fit in group)
         if whole_groups := int(self.capacity // memory) // max(map(len, groups)):
             return [[fit for group in part for fit in group] for part in _divide(groups, whole_groups)]
-        room = max(1, int(max(self.capacity, _ONE_FOLD * min(self.capacity, CPU_CACHE)) // memory))
+        beyond = min(_ONE_FOLD * min(self.capacity, CPU_CACHE) // memory, _TYPICAL_PACK)
+        room = int(max(1, self.capacity // memory, beyond))
         # Interleaved, so that the first configurations are soon finished on all their folds.
         return [
             pack
