@@ -65,9 +65,8 @@ def connected(address: str | None) -> Iterator[bool]:
                     session.enter_context(_agents_reaped(home))
                 else:
                     _join(address)
-                if (
-                    current_thread() is main_thread()
-                ):  # `ray job stop` and Slurm send it; Ray would exit at once
+                # `ray job stop` and Slurm send SIGTERM, on which Ray would exit at once.
+                if current_thread() is main_thread():
                     signal.signal(signal.SIGTERM, signal.default_int_handler)
                 yield address == "local"
         finally:

@@ -76,9 +76,8 @@ def run_tasks(
 def _finished(tasks: Sequence[Task], inputs: Inputs, lane: Lane, pool: Pool) -> Iterator[Task]:
     now = min(pool.free(lane), len(tasks))
     most = min(pool.asked.workers or len(tasks), len(tasks)) if pool.can_grow else now
-    rest = Shared(
-        (replace(inputs, cohort=replace(inputs.cohort, layers={})), tasks)
-    )  # the nodes have the layers
+    # The nodes have the layers already.
+    rest = Shared((replace(inputs, cohort=replace(inputs.cohort, layers={})), tasks))
     numbers = ray.data.from_items(list(range(len(tasks))), override_num_blocks=len(tasks))
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
     finished = numbers.map_batches(

@@ -56,12 +56,13 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         target = self._at(name)
-        partial = posixpath.join(posixpath.dirname(target), f".{uuid4().hex}")
+        parent = posixpath.dirname(target)
+        partial = posixpath.join(parent, f".{uuid4().hex}")
         try:
             if self.filesystem.type_name in _OBJECT_STORES:
                 self._put(target, data)
             else:
-                self._parent(name)
+                self.filesystem.create_dir(parent)
                 self._put(partial, data)
                 self.filesystem.move(partial, target)
         except OSError as error:
@@ -97,8 +98,3 @@ class Folder:
 
     def _at(self, name: str) -> str:
         return posixpath.join(self.path, name)
-
-    def _parent(self, name: str) -> str:
-        parent = posixpath.dirname(self._at(name))
-        self.filesystem.create_dir(parent)
-        return parent
