@@ -14,6 +14,8 @@ from raysurv.cli.studies import check, example, init, models, run
 from raysurv.errors import UserError
 from raysurv.startup import collect_less
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     help="Search, train and evaluate deep survival models on omics data.",
     no_args_is_help=True,
@@ -30,8 +32,14 @@ def main() -> None:
     user = os.getuid() if hasattr(os, "getuid") else ""
     # matplotlib would keep its list of fonts in the home folder, which a command leaves alone.
     os.environ.setdefault("MPLCONFIGDIR", str(Path(gettempdir(), f"raysurv-fonts-{user}")))
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # a late call of Ray's must not start one on all interfaces
     try:
         app(prog_name="raysurv")
     except UserError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:  # all is cleaned up, and Ray's leftover threads would only complain
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

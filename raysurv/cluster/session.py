@@ -1,5 +1,6 @@
 """Starts Ray or joins it, quietly."""
 
+import gc
 import logging
 import os
 import secrets
@@ -12,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import current_thread, main_thread
+from traceback import clear_frames
 from typing import Any
 from unittest.mock import patch
 
@@ -68,7 +70,13 @@ def connected(address: str | None) -> Iterator[bool]:
                 # `ray job stop` and Slurm send SIGTERM, on which Ray would exit at once.
                 if current_thread() is main_thread():
                     signal.signal(signal.SIGTERM, signal.default_int_handler)
-                yield address == "local"
+                try:
+                    yield address == "local"
+                except KeyboardInterrupt as interrupt:
+                    # Its frames hold Ray's iterators, which call Ray as they close, and would start a new one.
+                    clear_frames(interrupt.__traceback__)
+                    gc.collect()
+                    raise
         finally:
             logging.disable(logging.NOTSET)
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -103,13 +104,39 @@ def test_run_resumes_after_its_driver_is_ended(machines, finished, undisturbed, 
         else:
             os.killpg(run.pid, signal.SIGINT)  # as a terminal sends it
             status, _, errors = ended(run)
-            assert (status, errors.count("\n"), errors.split(".")[0]) == (130, 1, "Interrupted")
+            assert (status, errors.count("\n"), errors.split(".")[0]) == (130, 1, "Interrupted"), errors
         require_nothing_left(run)
         machines.release()
         finished.look()
     require_success(machines.run())
     finished.require_every_kind()
     require_same_tables(finished.run, undisturbed)
+
+
+_INTERRUPTED_MIDWAY = """
+import ray
+from raysurv.cluster.session import connected
+
+def rows():
+    try:
+        yield
+    finally:
+        print("Ray is up:", ray.is_initialized())
+
+def work():
+    next(unfinished := rows())
+    raise KeyboardInterrupt
+
+with connected(None):
+    work()
+"""
+
+
+def test_what_ctrl_c_leaves_unfinished_is_closed_before_ray_ends(machines):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    assert (
+        ended(machines.start(sys.executable, "-c", _INTERRUPTED_MIDWAY, **streams))[1] == "Ray is up: True\n"
+    )
 
 
 def test_run_resumes_after_a_full_disk(machines, finished, undisturbed):
