@@ -8,7 +8,8 @@ from tempfile import gettempdir
 
 import typer
 
-from raysurv.cli import board, jobs
+from raysurv.cli.board import board
+from raysurv.cli.jobs import fetch, logs, status, stop, submit
 from raysurv.cli.runs import compare, explain, predict, report
 from raysurv.cli.studies import check, example, init, models, run
 from raysurv.errors import UserError
@@ -23,7 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _COMMANDS: list[Callable[..., None]] = [example, init, check, run, explain, report, predict, compare, models]
-for command in (*_COMMANDS, *board.COMMANDS, *jobs.COMMANDS):
+_COMMANDS += [board, submit, status, logs, stop, fetch]
+for command in _COMMANDS:
     app.command()(command)
 
 

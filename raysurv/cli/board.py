@@ -1,7 +1,7 @@
 """The command that opens a run in TensorBoard."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from time import sleep
 from typing import Annotated
@@ -41,6 +41,3 @@ def _ending_as_ctrl_c() -> Iterator[None]:
             if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
                 restore.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         yield
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (board,)

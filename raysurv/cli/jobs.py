@@ -1,6 +1,5 @@
 """The commands for jobs on a cluster."""
 
-from collections.abc import Callable
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
@@ -147,6 +146,3 @@ def _show(log: str) -> None:
 
 def _summary(job: "Job") -> str:
     return f"{job.name}  {job.started:%Y-%m-%d %H:%M}  {job.duration}  {job.state}  {job.run or ''}".strip()
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (submit, status, logs, stop, fetch)

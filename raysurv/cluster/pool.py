@@ -14,7 +14,9 @@ from raysurv.cluster.autoscaler import Scaling, scaling
 from raysurv.cluster.shipping import Mark, Shared
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
+from raysurv.fitting.cache import Cache
 from raysurv.fitting.packs import CPU_CACHE
+from raysurv.fitting.runner import Runner, Workspace, prepare_process
 from raysurv.study.schema import Resources
 
 _GPU_SHARE = 0.25  # of a worker's part of the card, for one pack: footprints are estimates
@@ -33,6 +35,12 @@ class Lane:
     def resources(self) -> dict[str, float]:
         """A GPU's worker asks for no CPU, so that baselines can never keep it waiting. `slots` leaves it one."""
         return {"CPU": 0, "GPU": self.gpu} if self.gpu else {"CPU": 1, "GPU": 0}
+
+    def runner(self, cohort: Shared[Cohort], mark: Mark, seed: int) -> Runner:
+        """On such a worker."""
+        prepare_process()
+        mark.require()
+        return Runner(Workspace(cohort.get(), Cache(mark.folder / "cache"), seed, self.device))
 
     def __str__(self) -> str:
         return "GPU" if self.gpu else "CPU"

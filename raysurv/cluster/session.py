@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import current_thread, main_thread
@@ -61,6 +62,8 @@ def connected(address: str | None) -> Iterator[bool]:
         logging.disable(logging.CRITICAL)  # Ray's libraries each set up loggers of their own on import
         try:
             with ExitStack() as session:
+                if address == "local":
+                    session.enter_context(_workers_forked(home))
                 session.callback(ray.shutdown)
                 if address == "local":
                     _start_local(Path(home))
@@ -79,6 +82,22 @@ def connected(address: str | None) -> Iterator[bool]:
                     raise
         finally:
             logging.disable(logging.NOTSET)
+
+
+@contextmanager
+def _workers_forked(home: str) -> Iterator[None]:
+    """Forks are unsafe on other systems, and untried with CUDA."""
+    import torch
+    from ray._private.parameter import RayParams
+
+    with ExitStack() as forking:
+        if sys.platform == "linux" and not torch.cuda.device_count():
+            from raysurv.cluster import forks
+
+            launcher = partial(RayParams, setup_worker_path=forks.__file__)
+            forking.enter_context(patch("ray._private.parameter.RayParams", launcher))
+            forking.enter_context(forks.serving(home))
+        yield
 
 
 def _start_local(home: Path) -> None:

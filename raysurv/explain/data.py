@@ -9,6 +9,7 @@ import ray.data
 from ray.exceptions import RayError, RayTaskError
 
 from raysurv.cluster.pool import Lane, Pool
+from raysurv.cluster.setbacks import Setbacks
 from raysurv.cluster.shipping import Mark, Shared
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
@@ -16,7 +17,6 @@ from raysurv.explain.tasks import Inputs, Task, Worker
 from raysurv.fitting.fit import too_large
 from raysurv.fitting.runner import prepare_process
 
-_MOST_FAILURES = 4  # in a row, with no task finished between them
 _START = 300  # seconds for the actors to start, after which the nodes are counted again
 
 
@@ -53,8 +53,8 @@ def run_tasks(
     context.target_min_block_size, context.wait_for_min_actors_s = 0, _START
     for lane in filter(None, (pool.gpu, pool.cpu)):
         left = dict.fromkeys(task for task in tasks if pool.lane(task.subject in networks) == lane)
-        failures = 0
-        while before := len(left):
+        setbacks = Setbacks(len(left))
+        while left:
             try:
                 for task in _finished(list(left), inputs, lane, pool):
                     del left[task]
@@ -67,7 +67,7 @@ def run_tasks(
                 ]:
                     del left[task]
                     done(task)
-                if (failures := 1 + failures * (len(left) == before)) == _MOST_FAILURES:
+                if setbacks.too_many(len(left)):
                     raise too_large(
                         "Workers keep dying while they explain, most often for lack of memory"
                     ) from error
@@ -89,7 +89,14 @@ def _finished(tasks: Sequence[Task], inputs: Inputs, lane: Lane, pool: Pool) -> 
         num_gpus=lane.gpu,
         max_restarts=0,
     )
-    for row in finished.iter_rows():
-        if row["refusal"]:
-            raise UserError(row["refusal"])
-        yield tasks[row["number"]]
+    # Not `iter_rows`, whose threads outlive an error, and end the process if they call a Ray that is gone.
+    bundles, _, executor = finished._execute_to_iterator()
+    assert executor
+    try:
+        for block in (ray.get(reference) for bundle in bundles for reference in bundle.block_refs):
+            for row in block.to_pylist():
+                if row["refusal"]:
+                    raise UserError(row["refusal"])
+                yield tasks[row["number"]]
+    finally:
+        executor.shutdown(force=True)

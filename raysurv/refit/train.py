@@ -15,16 +15,13 @@ from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 from ray.train.v2.api.config import FailureConfig
 
 from raysurv.cluster.pool import Lane, Pool
+from raysurv.cluster.setbacks import Setbacks
 from raysurv.cluster.shipping import Mark, Shared
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
-from raysurv.fitting.cache import Cache
 from raysurv.fitting.packs import Packer
-from raysurv.fitting.runner import Runner, Workspace, prepare_process
 from raysurv.refit.refits import Refit, refit_together, share_out
 from raysurv.refit.scaling import FreeWorkers
-
-_MOST_FAILURES = 4  # in a row, with no refit finished between them
 
 
 class _Trainer(TorchTrainer):
@@ -54,9 +51,7 @@ class _Trainer(TorchTrainer):
 
 
 def _work(cohort: Shared[Cohort], mark: Mark, shares: list[list[Refit]], lane: Lane, seed: int) -> None:
-    prepare_process()
-    mark.require()
-    runner = Runner(Workspace(cohort.get(), Cache(mark.folder / "cache"), seed, lane.device))
+    runner = lane.runner(cohort, mark, seed)
     packer = Packer(runner.workspace.cohort, lane.capacity)
     share = shares[ray.train.get_context().get_world_rank()]
     for together in [share] if lane.gpu else [[refit] for refit in share]:
@@ -71,7 +66,8 @@ def run_refits(refits: Sequence[Refit], pool: Pool, seed: int, watch: Callable[[
     """
     models = pool.mark.folder / "models"
     for lane in filter(None, (pool.gpu, pool.cpu)):
-        left, failures = [refit for refit in refits if pool.lane(refit.gpu) == lane], 0
+        left = [refit for refit in refits if pool.lane(refit.gpu) == lane]
+        setbacks = Setbacks(len(left))
         while left:
             shares = share_out(left, pool.free(lane), Packer(pool.cohort.get(), lane.capacity))
             try:
@@ -81,8 +77,8 @@ def run_refits(refits: Sequence[Refit], pool: Pool, seed: int, watch: Callable[[
                 for cause in getattr(error, "worker_failures", {}).values():
                     if not isinstance(cause, WorkerHealthCheckFailedError):
                         raise cause if isinstance(cause, UserError) else error from None
-                before, left = len(left), [refit for refit in left if not refit.ended(models)]
-                if (failures := 1 + failures * (len(left) == before)) == _MOST_FAILURES:
+                left = [refit for refit in left if not refit.ended(models)]
+                if setbacks.too_many(len(left)):
                     raise left[0].fit.kills_workers() from error
 
 

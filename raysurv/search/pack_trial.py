@@ -11,9 +11,8 @@ from raysurv.cluster.pool import Lane
 from raysurv.cluster.shipping import ImportPath, Mark, Shared
 from raysurv.cohort.cohort import Cohort
 from raysurv.errors import UserError
-from raysurv.fitting.cache import Cache
 from raysurv.fitting.fit import Fit, Result
-from raysurv.fitting.runner import Runner, Workspace, prepare_process
+from raysurv.fitting.runner import Runner
 
 
 @dataclass(repr=False, eq=False)
@@ -41,10 +40,7 @@ class PackTrial(tune.Trainable):
 
     @cached_property
     def runner(self) -> Runner:
-        prepare_process()
-        self.mark.require()
-        cache, device = Cache(self.mark.folder / "cache"), self.config["parcel"].lane.device
-        return Runner(Workspace(self.cohort.get(), cache, self.seed, device))
+        return self.config["parcel"].lane.runner(self.cohort, self.mark, self.seed)
 
     def reset_config(self, new_config: dict) -> bool:
         return True

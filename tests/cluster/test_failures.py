@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from machines import ended, kill_session, processes_of, require_same_tables, require_success, until
 
 PHASES = ("search", "refit", "explain")
@@ -60,6 +61,20 @@ def test_run_outlives_killed_workers(machines, finished, undisturbed):
     require_success(run)
     require_nothing_left(run)
     finished.require_every_kind()
+    require_same_tables(finished.run, undisturbed)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="workers are forked only without a GPU")
+def test_workers_are_forks_and_outlast_their_server(machines, finished, undisturbed):
+    run = machines.run()
+    server = psutil.Process(machines.held(run)["pid"]).parent()
+    assert server.cmdline()[-1] == "raysurv.cluster.forks"
+    server.kill()
+    for phase in PHASES:
+        assert machines.held(run)["phase"] == phase
+        machines.release()
+    require_success(run)
+    require_nothing_left(run)
     require_same_tables(finished.run, undisturbed)
 
 
