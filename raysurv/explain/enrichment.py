@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.stats import false_discovery_control
 
+from raysurv.explain.gene_scores import GeneScores, Statistic, among_top, running_sum
 from raysurv.explain.univariate import Scaled
 from raysurv.stats.cox import CoxRegression
 
@@ -21,45 +22,17 @@ SMALLEST, LARGEST = 5, 500  # measured genes in a set
 _ENOUGH = 20  # shuffles that reach a set's statistic, after which its p-value is known well enough
 _CELLS = 1_000_000
 
-Statistic = Callable[[np.ndarray, csr_array], np.ndarray]
-"""From the genes' scores (draws, genes) and the sets (sets, genes), to (draws, sets)."""
-
-
-def running_sum(scores: np.ndarray, sets: csr_array) -> np.ndarray:
-    """The weighted Kolmogorov-Smirnov statistic. Genes with equal scores enter together, whatever their order."""
-    genes, sizes, starts = scores.shape[1], np.diff(sets.indptr), sets.indptr[:-1]
-    which, rising = np.repeat(np.arange(len(sizes)), sizes), np.sort(-scores, axis=1)
-    used, place = np.unique(sets.indices, return_inverse=True)
-    reached = np.stack(
-        [np.searchsorted(all_, own, "right") for all_, own in zip(rising, -scores[:, used], strict=True)]
-    )
-    reached = np.sort(reached[:, place] + which * (genes + 1), axis=1) - which * (genes + 1)
-    running = -np.take_along_axis(rising, reached - 1, 1).cumsum(1)
-    before = np.pad(running, ((0, 0), (1, 0)))[:, starts]
-    totals = running[:, sets.indptr[1:] - 1] - before
-    hits = (running - before[:, which]) / np.where(totals > 0, totals, np.inf)[:, which]
-    misses = (reached - (np.arange(len(which)) - starts[which] + 1)) / np.maximum(genes - sizes, 1)[which]
-    return np.maximum.reduceat(hits - misses, starts, axis=1).clip(min=0)
-
-
-def among_top(top: int) -> Statistic:
-    """How many of the `top` genes a set holds. Ties with the last of them count too."""
-
-    def overlap(scores: np.ndarray, sets: csr_array) -> np.ndarray:
-        return (sets @ _leading(scores, top).T.astype(float)).T
-
-    return overlap
-
-
-def _leading(scores: np.ndarray, top: int) -> np.ndarray:
-    place = max(scores.shape[-1] - top, 0)
-    return (scores >= np.partition(scores, place, axis=-1)[..., place, None]) & (scores > 0)
-
 
 def _shuffles(kinds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, places): orders in which every place gets one of its own kind."""
     orders = np.argsort(kinds + rng.random((count, len(kinds))), axis=1)
     return orders.take(kinds.argsort(kind="stable").argsort(), axis=1) if np.ptp(kinds) else orders
+
+
+def _narrowed(sets: csr_array) -> tuple[np.ndarray, csr_array]:
+    """The columns that some set has, and the sets on those alone."""
+    used, places = np.unique(sets.indices, return_inverse=True)
+    return used, csr_array((sets.data, places, sets.indptr), (sets.shape[0], len(used)))
 
 
 @dataclass(frozen=True)
@@ -120,9 +93,8 @@ class GeneSets:
         strata = np.zeros(len(patients)) if patients.strata is None else patients.strata
 
         def draw(count: int, live: np.ndarray) -> np.ndarray:
-            shuffled, own = residuals[_shuffles(strata, count, rng)], weights[live]
-            needed = np.unique(own.indices)
-            return (own[:, needed] @ np.square(x[needed] @ shuffled.T)).T
+            shuffled, (needed, own) = residuals[_shuffles(strata, count, rng)], _narrowed(weights[live])
+            return (own @ np.square(x[needed] @ shuffled.T)).T
 
         return self._p_values(weights @ np.square(x @ residuals), draw, len(used))
 
@@ -146,11 +118,8 @@ class GeneSets:
             (averaging.data, unit[averaging.indices], averaging.indptr), (len(genes), len(first))
         )
 
-        def scores(weights: np.ndarray) -> np.ndarray:
-            means = np.ascontiguousarray((of_units @ weights.T).T, np.float32)  # so that equal means tie
-            return means.astype(np.float64)
-
-        tables, (observed,) = [], scores(weights[None])
+        scores = GeneScores(weights, kind, of_units)
+        tables, (observed,) = [], scores.observed
         members = [
             own[np.argsort(-observed[own], kind="stable")]
             for own in np.split(sets.indices, sets.indptr[1:-1])
@@ -159,10 +128,12 @@ class GeneSets:
         for test, statistic in (("ks", running_sum), ("overrepresentation", among_top(top))):
 
             def draw(count: int, live: np.ndarray, statistic: Statistic = statistic) -> np.ndarray:
-                return statistic(scores(weights[_shuffles(kind, count, rng)]), sets[live])
+                needed, own = _narrowed(sets[live])
+                return statistic(*scores.shuffled(needed, count, rng), own)
 
-            (value,) = statistic(observed[None], sets)
-            profile_p = self._p_values(value, draw, max(len(unit), sets.nnz), self.outcome_p)
+            (value,) = statistic(scores.observed, scores.rising, sets)
+            cells = sets.nnz if scores.one_each else max(len(unit), sets.nnz)
+            profile_p = self._p_values(value, draw, cells, self.outcome_p)
             p = np.maximum(profile_p, self.outcome_p)
             columns = {
                 "test": test,

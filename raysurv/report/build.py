@@ -62,12 +62,12 @@ def build_report(run: RunFolder) -> Results:
     files |= {"results.xlsx": workbook(_sheets(results)), "report.html": page.encode()}
     try:
         run.remove_figures()
-        for name, data in files.items():
-            run.folder.write(name, data)
     except OSError as error:
         raise UserError(
             f"{run.folder.path}: cannot write the report ({error}). Copy the run to your own folder."
         ) from None
+    for name, data in files.items():
+        run.folder.write(name, data)
     return results
 
 

@@ -1,5 +1,7 @@
 """Univariate tests, stability and enrichment against libraries, plain loops and simulated nulls."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,8 @@ from statsmodels.stats.multitest import multipletests
 from studies import plan_for, simulate
 
 from raysurv.cohort.cohort import Cohort, Layer
-from raysurv.explain.enrichment import GeneSets, running_sum
+from raysurv.explain.enrichment import GeneSets
+from raysurv.explain.gene_scores import running_sum
 from raysurv.explain.stability import distance, stability
 from raysurv.explain.univariate import Scaled, univariate_cox, wald_table
 
@@ -84,14 +87,16 @@ def test_stability_is_one_for_equal_profiles_and_the_chance_level_for_noise_or_t
 def test_running_sum_equals_a_plain_walk_and_ties_do_not_depend_on_the_order():
     rng = np.random.default_rng(0)
     scores, members = rng.random((3, 50)), rng.random((6, 50)) < 0.3
-    for own, found in zip(scores, running_sum(scores, csr_array(members * 1.0)), strict=True):
+    for own, found in zip(
+        scores, running_sum(scores, np.sort(-scores), csr_array(members * 1.0)), strict=True
+    ):
         order = np.argsort(-own)
         steps = [np.where(inside, own / own[inside].sum(), -1 / (~inside).sum())[order] for inside in members]
         assert_allclose(found, np.cumsum(steps, axis=1).max(1), atol=1e-12)
     tied, order = scores.round(1), rng.permutation(50)
     assert_allclose(
-        running_sum(tied, csr_array(members * 1.0)),
-        running_sum(tied[:, order], csr_array(members[:, order] * 1.0)),
+        running_sum(tied, np.sort(-tied), csr_array(members * 1.0)),
+        running_sum(tied[:, order], np.sort(-tied), csr_array(members[:, order] * 1.0)),
     )
 
 
@@ -117,6 +122,22 @@ def test_over_representation_of_single_genes_is_hypergeometric_among_the_measure
     )
     assert (found.statistic, found["size"]) == (4, 30)
     assert found.profile_p == pytest.approx(hypergeom.sf(3, 200, 30, 12), rel=0.4)
+
+
+@pytest.mark.parametrize("without_gene", [0, 1])
+def test_profile_p_is_that_of_shuffling_the_whole_profile(without_gene):
+    rng, genes = np.random.default_rng(1), np.array([f"g{i}" * (i < 200 - without_gene) for i in range(200)])
+    profile, inside = rng.exponential(size=200) + 0.9 * (np.arange(200) < 20), np.arange(200) < 20
+
+    def walk(own):
+        steps = np.where(inside, own / own[inside].sum(), -1 / (180 - without_gene))[genes != ""]
+        return steps[np.argsort(-own[genes != ""])].cumsum().max()
+
+    expected = np.mean([walk(rng.permutation(profile)) >= walk(profile) for _ in range(4000)])
+    sets = gene_sets({"planted": range(20)}, genes=genes)
+    found = [replace(sets, seed=i).test(profile, np.arange(200), 20).profile_p[0] for i in range(8)]
+    assert 0.005 < expected < 0.3
+    assert np.mean(found) == pytest.approx(expected, rel=0.3)
 
 
 def test_genes_that_share_a_cluster_count_as_one_draw():
