@@ -39,8 +39,8 @@ def open_records(source: Source, expected: Collection[str]) -> Table:
 
 
 def _open(source: Source, expected: Collection[str], mark: Mark | None) -> Table:
-    if source.suffix in (".parquet", ".pq"):
-        return _parquet(source)
+    if source.suffix in (".parquet", ".pq", ".arrow"):
+        return Columnar(source.name, read_columns(source))
     if source.suffix in (".xlsx", ".xlsm"):
         text = _sheet_as_text(source)
         table = Delimited(source.name, lambda: io.BytesIO(text), expected, mark)
@@ -49,24 +49,28 @@ def _open(source: Source, expected: Collection[str], mark: Mark | None) -> Table
     return Delimited(source.name, source.stream, expected, mark, source.size if source.suffix != ".gz" else 0)
 
 
-def _parquet(source: Source) -> Table:
+def read_columns(source: Source) -> pa.Table:
+    """A Parquet file, or the Arrow file that stands for a DataFrame."""
+    kind = "Arrow" if source.suffix == ".arrow" else "Parquet"
     try:
+        if kind == "Arrow":
+            return index_first(pa.ipc.open_file(source.file()).read_all())
         file = parquet.ParquetFile(
             source.file(), thrift_string_size_limit=2**30, thrift_container_size_limit=2**30
         )
         limits.require_matrix_size(file.metadata.num_rows, file.metadata.num_columns, source.name)
-        table = file.read()
+        return index_first(file.read())
     except (OSError, pa.ArrowException) as error:
-        raise UserError(
-            f"{source.name}: this is not a whole Parquet file ({error}). Save it again."
-        ) from None
-    names = table.column_names
+        raise UserError(f"{source.name}: this is not a whole {kind} file ({error}). Save it again.") from None
+
+
+def index_first(table: pa.Table) -> pa.Table:
+    """pandas writes its index last."""
     index = [n for n in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(n, str)]
-    table = table.select(
-        sorted(range(len(names)), key=lambda i: names[i] not in index)
-    )  # pandas writes it last
-    unnamed = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-    return Columnar(source.name, table.rename_columns(unnamed))
+    names = table.column_names
+    order = sorted(range(len(names)), key=lambda i: names[i] not in index)
+    shown = ["" if names[i].startswith("__index_level_") else names[i] for i in order]
+    return table if shown == names else table.select(order).rename_columns(shown)
 
 
 def _sheet_as_text(source: Source) -> bytes:
