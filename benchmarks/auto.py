@@ -115,10 +115,8 @@ def brier(model, risk, test):
 
 def scores(folder, seed, repeats, models=auto_and_coxnet):
     with TemporaryDirectory() as scratch:
-        plan, store = (
-            plan_for(folder, Path(scratch), seed, repeats, models),
-            Folder(fs.LocalFileSystem(), scratch),
-        )
+        plan = plan_for(folder, Path(scratch), seed, repeats, models)
+        store = Folder(fs.LocalFileSystem(), scratch)
         runner = Runner(Workspace(plan.cohort, Cache(store / "cache"), plan.study.seed, "cpu"))
         for training in (t for t in plan.splits.training if t.split in plan.splits.test):
             test = plan.cohort.take(plan.splits.test[training.split])

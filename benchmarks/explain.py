@@ -114,10 +114,8 @@ def kernel(data, device):
         surface, training, test, risk = trained(
             plan_of(data, "tcga-glioma-methylation", "methylation", model), device
         )
-        patients, explainer = (
-            test.take(np.arange(64)),
-            Explainer(surface, training, training, ExplainSpec(), 0),
-        )
+        patients = test.take(np.arange(64))
+        explainer = Explainer(surface, training, training, ExplainSpec(), 0)
         theirs = shap_kernel(risk, explainer)
         x, default = surface.inputs(patients)[0].T.cpu().numpy()[:checked], 2 * len(surface.columns) + 2048
         np.random.seed(0)

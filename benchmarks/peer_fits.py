@@ -101,10 +101,8 @@ class DenseMaskedVae(nn.Module):
         super().__init__()
         self.mask, (self.pathways, self.genes) = mask, mask.shape
         joined = self.pathways + others
-        self.into, self.out = (
-            nn.Linear(self.genes, self.pathways, False),
-            nn.Linear(self.pathways, self.genes, False),
-        )
+        self.into = nn.Linear(self.genes, self.pathways, False)
+        self.out = nn.Linear(self.pathways, self.genes, False)
         self.into_norm, self.out_norm = nn.BatchNorm1d(self.pathways), nn.BatchNorm1d(self.genes)
         self.mean, self.log_variance = nn.Linear(joined, latent), nn.Linear(joined, latent)
         self.back = nn.Sequential(nn.Linear(latent, joined, False), nn.BatchNorm1d(joined))

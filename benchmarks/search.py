@@ -41,10 +41,8 @@ def study_for(workload, data, scratch, epochs=None, early_stopping=False):
     cohort = {"root": str(kirc), "omics": {"mrna": "mrna.parquet", "mirna": "mirna.parquet"}}
     if workload == "reference":
         pd.read_parquet(glioma / "methylation.parquet").iloc[:, :129].to_parquet(scratch / "cpgs.parquet")
-        cohort, search["sampler"] = (
-            {"root": str(glioma), "omics": {"cpgs": str(scratch / "cpgs.parquet")}},
-            "grid",
-        )
+        cohort = {"root": str(glioma), "omics": {"cpgs": str(scratch / "cpgs.parquet")}}
+        search["sampler"] = "grid"
         fixed = {
             "layers": 2,
             "width": 48,

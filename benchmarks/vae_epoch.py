@@ -42,10 +42,8 @@ def compare(mask, patients):
     def dense(stage):
         DenseMaskedVae(torch.from_numpy(mask), OTHERS, stage.latent).fit(torch.from_numpy(x), asdict(stage))
 
-    ours, peer = (
-        fastest(lambda stage: stage.fit([stage], Pack([member], 0, stage.epochs)), 400),
-        fastest(dense, 20),
-    )
+    ours = fastest(lambda stage: stage.fit([stage], Pack([member], 0, stage.epochs)), 400)
+    peer = fastest(dense, 20)
     print(f"{patients} rows: raysurv {ours:.1f} ms, dense-masked {peer:.1f} ms: {peer / ours:.1f}×")
 
 

@@ -87,9 +87,8 @@ def main() -> None:
                 dashboard_agent_listen_port=0,
                 object_store_memory=2**30,
             )
-            for node in range(
-                asked.workers
-            ):  # in one folder, each would unpack a job's files over the others'
+            # In one folder, each would unpack a job's files over the others'.
+            for node in range(asked.workers):
                 cluster.add_node(num_cpus=asked.cpus, object_store_memory=2**30, temp_dir=f"{home}/{node}")
             for number in (signal.SIGTERM, signal.SIGHUP):  # after Ray has set its own handlers
                 signal.signal(number, signal.default_int_handler)

@@ -47,10 +47,8 @@ def describe_models(names: Sequence[str]) -> Iterator[str]:
 
 
 def _rows(kind: type[Model]) -> list[tuple[str, str, str, str]]:
-    space, defaults = (
-        kind.space | {f"{PRETRAIN}.{name}": values for name, values in kind.pretrain_space.items()},
-        kind(),
-    )
+    space = kind.space | {f"{PRETRAIN}.{name}": values for name, values in kind.pretrain_space.items()}
+    defaults = kind()
     return [
         (name, _written(reduce(getattr, name.split("."), defaults)), _space(space.get(name)), _allowed(hint))
         for name, hint in parameter_types(kind).items()

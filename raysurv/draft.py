@@ -154,9 +154,8 @@ def _covariates(spec: CohortSpec, tables: Sequence[Records]) -> tuple[list[str],
     """The baseline covariates, and the other columns that are readable, mostly filled and no leak."""
     clinical = Clinical(spec, [])
     kept, (time, event), filled = np.ones(len(clinical.ids), bool), np.zeros((2, len(clinical.ids))), {}
-    with suppress(
-        UserError
-    ):  # `check` will ask about an ambiguous outcome; until then, only names show leaks
+    # `check` will ask about an ambiguous outcome; until then, only names show leaks.
+    with suppress(UserError):
         reader = CohortReader(spec)
         kept, time, event = reader.kept, reader.time[reader.kept], reader.event[reader.kept]
     for name in list(dict.fromkeys(name for table in tables for name in table.header if name))[:1000]:

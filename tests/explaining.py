@@ -11,10 +11,8 @@ class Explained:
     def __init__(self, plan, path, splits=(0,), device="cpu"):
         self.plan, self.path, self.device, run = plan, path, device, Inline(plan, path)
         found = run.search(splits)
-        self.folder, self.models = (
-            run.folder,
-            {key: run.refit(*key, selection) for key, selection in found.items()},
-        )
+        self.folder = run.folder
+        self.models = {key: run.refit(*key, selection) for key, selection in found.items()}
         self.choices = pd.DataFrame(
             [(arm, split, arm) for arm, split in found], columns=["model", "split", "arm"]
         )

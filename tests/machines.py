@@ -73,9 +73,8 @@ class Machines:
     def __init__(self, folder):
         self.folder, self.started, self.address = folder, [], None
         (self.port,) = free_ports(1)
-        self.temporary = Path(
-            "/tmp", f"raysurv-{secrets.token_hex(3)}"
-        )  # the paths of Ray's sockets must be short
+        # The paths of Ray's sockets must be short.
+        self.temporary = Path("/tmp", f"raysurv-{secrets.token_hex(3)}")
         self.temporary.mkdir()
         (self.temporary / "ray_bootstrap_config.yaml").write_text("{}")
         self.environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
@@ -131,9 +130,8 @@ class Machines:
             config[f"{commands}_commands"] = []
         (self.temporary / "scaling.yaml").write_text(json.dumps(config))
         switches = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": str(version - 1)}
-        switches |= (
-            {"RAY_NODE_TYPE_NAME": "ray.head.default"} if version == 2 else {}
-        )  # as the launchers set it
+        # As the launchers set it.
+        switches |= {"RAY_NODE_TYPE_NAME": "ray.head.default"} if version == 2 else {}
         switches |= dict.fromkeys(
             ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID
         )

@@ -7,11 +7,12 @@ from raysurv.evaluate.pooled import risk_groups_table
 from raysurv.evaluate.uncertainty import WHOLE, Overlap, blocks_of
 
 PATIENTS, GENES = 200, 60
+# On the covariates, and on the genes.
 _PENALTIES = {
     "clinical": (1, 1e9),
     "both": (1, 150),
     "omics": (1e9, 150),
-}  # on the covariates, and on the genes
+}
 
 
 def draw(rng, rows, effect):

@@ -32,10 +32,8 @@ def simulate(patients=90, seed=0):
     rng = np.random.default_rng(seed)
     ids = pd.Index([f"p{i:03d}" for i in range(patients)], name="sample_id")
     factors, age = rng.normal(size=(patients, 4)), rng.normal(60, 10, patients).round()
-    survival, follow_up = (
-        rng.exponential(30 * np.exp(-1.5 * factors[:, 0] - (age - 60) / 30)),
-        rng.uniform(5, 150, patients),
-    )
+    survival = rng.exponential(30 * np.exp(-1.5 * factors[:, 0] - (age - 60) / 30))
+    follow_up = rng.uniform(5, 150, patients)
     clinical = {
         "time": np.minimum(survival, follow_up).round(1),
         "event": (survival <= follow_up).astype(int),

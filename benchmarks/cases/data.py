@@ -89,11 +89,9 @@ def reducer(name, peer, inputs):
 def metric(name, inputs):
     """On all patients, as in an external validation. Age is the risk."""
     cohort = inputs.cohort
-    time, event, risk = (
-        cohort.time,
-        cohort.event,
-        (cohort.covariates.age.to_numpy() - 60) / 30 + cohort.group % 97 / 97,
-    )
+    time = cohort.time
+    event = cohort.event
+    risk = (cohort.covariates.age.to_numpy() - 60) / 30 + cohort.group % 97 / 97
     forecast = Forecast(risk, risk > 0.5, lambda times: np.exp(-times / 1500 * np.exp(risk - 0.5)[:, None]))
     test, horizon = Outcomes(time, event), 2000
     y, times = Surv.from_arrays(event, time), np.linspace(time[event].min(), horizon, 50)

@@ -106,11 +106,9 @@ def tests(forecast: Forecast, test: Outcomes, horizon: float) -> dict[str, float
 def _up_to_horizon(
     risk: np.ndarray, survival: np.ndarray, times: np.ndarray, test: Outcomes, censoring: Outcomes
 ) -> dict[str, float]:
-    horizon, followed, curve = (
-        times[-1],
-        uncensored(censoring.time, censoring.event),
-        product_limit(test.time, test.event),
-    )
+    horizon = times[-1]
+    followed = uncensored(censoring.time, censoring.event)
+    curve = product_limit(test.time, test.event)
     # What happens after the horizon does not count, and the censoring there may be unknown.
     weights = (test.event & (test.time <= horizon)) / followed.at(test.time.clip(max=horizon))
     controls = test.time[:, None] > times

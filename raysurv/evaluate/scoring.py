@@ -42,11 +42,9 @@ def held_out_tables(
 
     known: the tables `outcomes`, `splits`, `choices` and `arms`.
     """
-    outcomes, choices, overlap = (
-        known["outcomes"].set_index("sample_id"),
-        known["choices"],
-        Overlap.of(known["splits"]),
-    )
+    outcomes = known["outcomes"].set_index("sample_id")
+    choices = known["choices"]
+    overlap = Overlap.of(known["splits"])
     sides = {key: outcomes.loc[rows.sample_id] for key, rows in known["splits"].groupby(["split", "role"])}
     horizon = metrics.supported_horizon(
         wanted, outcomes.time.to_numpy(), min(s.time.max() for s in sides.values())

@@ -73,10 +73,8 @@ def chain(surface: Surface, cohort: Cohort, seed: int) -> pd.DataFrame:
     tables = [first, *explained(lambda x: means(x)[top], lambda x: x, columns, names)]
     if surface.pathways:
         genes = next(encoder for encoder in encoders if encoder.genes in encoder.blocks)
-        part, offset = (
-            genes.mean.parts[genes.blocks.index(genes.genes)],
-            genes.latent[0] * [*encoders].index(genes),
-        )
+        part = genes.mean.parts[genes.blocks.index(genes.genes)]
+        offset = genes.latent[0] * [*encoders].index(genes)
         own = [latent for latent in top if 0 <= latent - offset < genes.latent[0]]
         tables += (
             explained(

@@ -17,10 +17,8 @@ class Copies:
         self.surface, self.present, self.walks = surface, present, None
         self.originals = {name: Original(block[0]) for name, block in surface.blocks(x).items()}
         if isinstance(model := surface.fitted.model, Trees) and surface.tail is None:
-            self.walks, self.from_margin = (
-                Walks(model.forest(surface.fitted.weights), x.numpy()),
-                model.from_margin,
-            )
+            self.walks = Walks(model.forest(surface.fitted.weights), x.numpy())
+            self.from_margin = model.from_margin
             self.risk = torch.from_numpy(self.from_margin(self.walks.margin)).float()
         else:
             self.risk = surface.risk(surface.blocks(x), present)

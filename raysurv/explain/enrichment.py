@@ -59,20 +59,16 @@ class GeneSets:
 
     @cached_property
     def _members(self) -> tuple[list[str], csr_array]:
-        names, gene_of = (
-            self._universe[0],
-            dict(zip(self.scaled.block.names.tolist(), self.genes, strict=True)),
-        )
+        names = self._universe[0]
+        gene_of = dict(zip(self.scaled.block.names.tolist(), self.genes, strict=True))
         found = {name: sorted({gene_of.get(f, "") for f in own} - {""}) for name, own in self.sets.items()}
         kept = {
             name: np.searchsorted(names, own)
             for name, own in found.items()
             if SMALLEST <= len(own) <= LARGEST
         }
-        columns, starts = (
-            np.concatenate([np.zeros(0, int), *kept.values()]),
-            np.cumsum([0, *map(len, kept.values())]),
-        )
+        columns = np.concatenate([np.zeros(0, int), *kept.values()])
+        starts = np.cumsum([0, *map(len, kept.values())])
         return list(kept), csr_array((np.ones(len(columns)), columns, starts), (len(kept), len(names)))
 
     def __len__(self) -> int:
@@ -105,11 +101,9 @@ class GeneSets:
 
         kinds: a whole number for each feature. Weights are shuffled only among units of one kind.
         """
-        (genes, averaging), (names, sets), rng = (
-            self._universe,
-            self._members,
-            np.random.default_rng(self.seed),
-        )
+        genes, averaging = self._universe
+        names, sets = self._members
+        rng = np.random.default_rng(self.seed)
         _, first, unit = np.unique(units, return_index=True, return_inverse=True)
         kind = np.zeros(len(first)) if kinds is None else kinds[first]
         weights = np.bincount(unit, profile.clip(min=0)) / np.bincount(unit)

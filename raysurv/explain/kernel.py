@@ -149,10 +149,8 @@ def _half_differences(risk: Risk, x: Tensor, background: Tensor, design: _Design
     """(patients, pairs): half of a coalition's risk less its complement's."""
     pairs = design.members.shape[1]
     rows = torch.repeat_interleave(torch.tensor(design.starts, device=x.device).diff())
-    found, step = (
-        x.new_empty(x.shape[1], pairs),
-        max(64, (_CELLS if x.is_cpu else 200 * _CELLS) // (2 * len(x))),
-    )
+    found = x.new_empty(x.shape[1], pairs)
+    step = max(64, (_CELLS if x.is_cpu else 200 * _CELLS) // (2 * len(x)))
     for start in range(0, pairs, step):
         part = slice(start, start + step)
         inside = design.members[:, part][unit_of]

@@ -88,10 +88,8 @@ class Explainer:
             self.centres if method == "kernel_shap" else (self.background[:, :SAMPLED], None)
         )
         lacking = torch.from_numpy(self.surface.columns.layer.isin(absent).to_numpy(copy=True)).to(x.device)
-        background, outputs = (
-            torch.where(lacking[:, None], x[:, :1], background),
-            partial(self._outputs, absent),
-        )
+        background = torch.where(lacking[:, None], x[:, :1], background)
+        outputs = partial(self._outputs, absent)
         if weights is None:
             trees = method == "tree_shap"
             values = (

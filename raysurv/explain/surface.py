@@ -136,10 +136,8 @@ class Surface:
             sources[layer] = np.where(place < 0, -1, place + sum(len(names[before]) for before in sources))
         if plan.joint and names:
             place, joint = _follow(plan.joint, unnest(JOINT, state), np.arange(sum(map(len, names.values()))))
-            names, sources = (
-                {JOINT: joint},
-                {layer: np.where(at < 0, -1, place[at]) for layer, at in sources.items()},
-            )
+            names = {JOINT: joint}
+            sources = {layer: np.where(at < 0, -1, place[at]) for layer, at in sources.items()}
         if plan.clinical:
             known = unnest(CLINICAL, state)
             counts = [len(known.get(f"levels/{name}", [name])) for name in self._cohort.covariates]

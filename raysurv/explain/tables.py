@@ -86,10 +86,8 @@ class Tables:
         for name, layer in self.cohort.layers.items():
             if name in used:
                 source = sources.get(name, np.full(len(layer.names), -1))
-                units[name], first = (
-                    np.where(source < 0, first - np.arange(len(source)), source),
-                    first - len(source),
-                )
+                units[name] = np.where(source < 0, first - np.arange(len(source)), source)
+                first = first - len(source)
         return units
 
     def _kinds(self, arm: str | None, layer: str) -> np.ndarray | None:

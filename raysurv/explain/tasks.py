@@ -97,10 +97,8 @@ class Worker:
             explainer = self.explainer(task.subject, task.split, task.background)
             return explainer.explain(task.method, test.take(task.own(len(test))), seed_for(seed, task.part))
         sets = self.sets(surface)
-        own, repeats = (
-            sets.iloc[task.own(len(sets))],
-            self.spec.repeats if self.spec.replace == "shuffle" else None,
-        )
+        own = sets.iloc[task.own(len(sets))]
+        repeats = self.spec.repeats if self.spec.replace == "shuffle" else None
         with quick_products(np.inf):
             found = permutation_importance(surface, test, own.places.tolist(), repeats=repeats, seed=seed)
         return found | _arrays(own.drop(columns="places"))
@@ -145,11 +143,9 @@ class Worker:
         )
 
     def _explainer(self, arm: str, split: int, background: str) -> Explainer:
-        surface, (train, test), controls = (
-            self.surface(arm, split),
-            self.inputs.splits[split],
-            self.inputs.controls,
-        )
+        surface = self.surface(arm, split)
+        train, test = self.inputs.splits[split]
+        controls = self.inputs.controls
         group = training = self.cohort.take(train)
         if background == "low_risk":
             risk = surface.fitted.risk(training)

@@ -65,10 +65,8 @@ class ClassifierNetwork(RiskNetwork):
     def loss(self, batch: Batch, measure: bool) -> Tensor:
         logits = self.logits(batch)
         positive, labelled = labels(*batch.time_and_event(len(logits)), self.stack.known["horizon"])
-        target, weights = (
-            positive.unsqueeze(1).float().expand_as(logits),
-            self.weighted(labelled.unsqueeze(1), batch),
-        )
+        target = positive.unsqueeze(1).float().expand_as(logits)
+        weights = self.weighted(labelled.unsqueeze(1), batch)
         return binary_cross_entropy_with_logits(logits, target, weights, reduction="none").sum((1, 2))
 
 
@@ -82,10 +80,8 @@ class FusedNetwork(ClassifierNetwork):
         self.beside = [CLINICAL] if CLINICAL in layout.widths and layout.omics else []
         self.outer, self.fusion, views = settings[0].fusion == "outer", None, len(self.blocks)
         if views > 1:
-            inputs, width = (
-                stack.same(2**views if self.outer else 2 * views),
-                [m.fusion_width for m in settings],
-            )
+            inputs = stack.same(2**views if self.outer else 2 * views)
+            width = [m.fusion_width for m in settings]
             self.fusion = Perceptron(stack, [inputs], [width, width], stack.same(1), activation=leaky)
             self.shares = torch.cat(
                 [*[stack.values(stack.same(1))] * views, stack.values([m.fusion_weight for m in settings])], 1

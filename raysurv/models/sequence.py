@@ -32,9 +32,8 @@ class SequenceModel(TimePredictor, NeuralModel):
     reduce: Reduce = "pca"
     cox_share: Penalty = 1.0
     mse_share: Penalty = 5.0
-    output_penalty: Penalty = (
-        1.0  # with less of these two, the Cox loss stretches the output until it is no time
-    )
+    # With less of these two, the Cox loss stretches the output until it is no time.
+    output_penalty: Penalty = 1.0
     dropout: Probability = 0.2
     epochs: Count = 60
     batch_size: BatchSize = 64

@@ -16,9 +16,8 @@ _BOUNDS: dict[Start, Callable[[int, int], float]] = {
     "glorot": lambda inputs, outputs: sqrt(6 / (inputs + outputs)),
     "zero": lambda inputs, outputs: 0.0,
 }
-_unsafe_view = (
-    torch.ops.aten._unsafe_view.default
-)  # reshapes a temporary; unlike a view, cheap to change in place
+# Reshapes a temporary; unlike a view, cheap to change in place.
+_unsafe_view = torch.ops.aten._unsafe_view.default
 
 
 class Linear(Layer):

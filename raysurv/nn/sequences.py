@@ -63,6 +63,5 @@ class PooledAttention(nn.Module):
         parts = torch.baddbmm(self.inward.bias.unsqueeze(1), x.flatten(2).mT, self.inward.weight.mT)
         query, key, value = parts.view(members * rows, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         mixed = nn.functional.scaled_dot_product_attention(query, key, value)
-        return self.outward(
-            mixed.mean(2).view(members, rows, channels).mT
-        )  # linear, so the mean may come first
+        # Linear, so the mean may come first.
+        return self.outward(mixed.mean(2).view(members, rows, channels).mT)

@@ -122,10 +122,8 @@ def calibration(results: Results) -> Iterator[Part]:
     figure, drawn = panels(len(held), 2.8)
     for axes, (arm, rows) in zip(drawn, held.items(), strict=True):
         times, slopes, p_value = scaled_schoenfeld(log_hazard(rows), *outcome_of(rows))
-        shown, parts = (
-            thinned(len(times), _MOST_POINTS),
-            np.array_split(np.arange(len(times)), min(6, len(times))),
-        )
+        shown = thinned(len(times), _MOST_POINTS)
+        parts = np.array_split(np.arange(len(times)), min(6, len(times)))
         axes.plot(times[shown], slopes[shown], ".", color=GREY, alpha=0.5, markersize=4)
         axes.axhline(slopes.mean(), linestyle=":", color="black")
         axes.plot(

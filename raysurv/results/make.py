@@ -48,11 +48,9 @@ def model_tables(plan: Plan, run: RunFolder) -> Tables:
     forecasts, arms, sentences, found, curves = {}, {}, {}, {}, [tables["curves"]]
     apart = _apart(test, plan.reading.patient)
     for refit in refits:  # one model in memory at a time
-        key, split, fitted = (
-            (refit.arm, refit.fit.fold.split),
-            refit.fit.fold.split,
-            FittedModel.load(models, refit.name),
-        )
+        key = (refit.arm, refit.fit.fold.split)
+        split = refit.fit.fold.split
+        fitted = FittedModel.load(models, refit.name)
         arms[refit.arm], sentences[key] = arm_row(refit.arm, fitted), description(fitted)
         if len(losses := fitted.training.get("losses", ())):
             points = (*key, "refit", fitted.training["epochs"], losses, nan)

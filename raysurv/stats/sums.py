@@ -17,10 +17,8 @@ def over_columns(term: Term, x: Any) -> np.ndarray:
 
 def squared_distances(anchors: np.ndarray, values: np.ndarray, columns: Columns = slice(None)) -> np.ndarray:
     """(rows, anchors), in float64: a `Term`, given the anchors. Rounding can leave a zero slightly negative."""
-    values, anchors = (
-        values.astype(np.float64, copy=False),
-        anchors[:, columns].astype(np.float64, copy=False),
-    )
+    values = values.astype(np.float64, copy=False)
+    anchors = anchors[:, columns].astype(np.float64, copy=False)
     squared = -2 * values @ anchors.T if len(values) < len(anchors) else values @ (-2 * anchors.T)
     squared += np.einsum("ij,ij->i", values, values)[:, None]
     squared += np.einsum("ij,ij->i", anchors, anchors)

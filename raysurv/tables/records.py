@@ -36,10 +36,8 @@ class Column:
 
     def is_among(self, values: Collection[str]) -> np.ndarray:
         """As text or as numbers: 1 matches "1.0"."""
-        wanted, numbers = (
-            list(map(level, values)),
-            pd.to_numeric(pd.Series(list(values)), errors="coerce").dropna(),
-        )
+        wanted = list(map(level, values))
+        numbers = pd.to_numeric(pd.Series(list(values)), errors="coerce").dropna()
         cells = pd.Series(list(map(level, self.cells)), dtype=str)
         return (
             cells.isin(wanted) | pd.to_numeric(cells.str.replace(",", "."), errors="coerce").isin(numbers)

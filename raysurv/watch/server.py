@@ -54,9 +54,8 @@ def serving(run: RunFolder, host: str, port: int, warn: Callable[[str], None]) -
             if mirror:
                 mirror.update()
             reader.start()  # one pass over what is new
-            Client(tensorboard).get(
-                "/data/plugins_listing"
-            )  # the projector looks for its files only when asked
+            # The projector looks for its files only when asked.
+            Client(tensorboard).get("/data/plugins_listing")
 
         @Request.application
         def page(request: Request) -> Any:

@@ -101,11 +101,12 @@ def test_values_sum_to_the_risk_less_the_base_and_none_is_zeroed(device):
     x[7] = background[7] = 1
     found = solved(risk, x, background, weights)
     assert_allclose((found.values.sum(1) + found.base).cpu(), risk(x).cpu(), atol=1e-5)
+    # The one feature that the background shares.
     assert (found.values == 0).nonzero()[:, 1].tolist() == [
         7,
         7,
         7,
-    ]  # the one feature that the background shares
+    ]
 
 
 def test_a_linear_model_gets_its_closed_form_without_gradients():

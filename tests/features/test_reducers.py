@@ -76,11 +76,9 @@ def test_new_rows_load_on_the_non_negative_factors_as_in_scikit_learn():
 
 def test_out_of_bag_importance_equals_shuffling_each_column_for_each_tree():
     x, y = NOISE[:, :9], np.median(TIME) > TIME
-    forest, rng, lost = (
-        RandomForestClassifier(200, random_state=0).fit(x, y),
-        np.random.default_rng(0),
-        np.zeros(9),
-    )
+    forest = RandomForestClassifier(200, random_state=0).fit(x, y)
+    rng = np.random.default_rng(0)
+    lost = np.zeros(9)
     for tree, in_bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         unseen, truth = np.delete(x, in_bag, 0), np.delete(y, in_bag)
         shuffled = np.where(np.eye(9, dtype=bool)[:, None], unseen[rng.permutation(len(truth))], unseen)

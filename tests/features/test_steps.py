@@ -118,9 +118,7 @@ def test_a_row_is_transformed_the_same_alone_or_among_others(tmp_path, model):
         plan.arms[0].recipe(plan.arms[0].typical).features, plan.cohort.take(np.arange(60))
     )
     for row in (0, 80):  # the first has no mirna
-        alone, together = (
-            features.transform(plan.cohort.take(np.array([row]))),
-            features.transform(plan.cohort),
-        )
+        alone = features.transform(plan.cohort.take(np.array([row])))
+        together = features.transform(plan.cohort)
         for name, values in alone.blocks.items():
             assert_allclose(values[:, 0], together.blocks[name][:, row], atol=1e-6)

@@ -75,12 +75,10 @@ def test_survival_forest_of_a_large_cohort_merges_neighbouring_times_and_keeps_i
 
 
 def test_coxnet_gets_every_alpha_from_one_path_with_the_covariates_lightly_penalised(monkeypatch):
-    alphas, penalty, fits, fit = (
-        [0.3162, 0.1, 0.01],
-        np.repeat([1, 0.05], [12, 2]),
-        [],
-        CoxnetSurvivalAnalysis.fit,
-    )
+    alphas = [0.3162, 0.1, 0.01]
+    penalty = np.repeat([1, 0.05], [12, 2])
+    fits = []
+    fit = CoxnetSurvivalAnalysis.fit
     references = [
         CoxnetSurvivalAnalysis(alphas=[a], penalty_factor=penalty).fit(TRAIN.joined(), OUTCOME)
         for a in alphas

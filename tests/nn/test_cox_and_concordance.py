@@ -98,11 +98,9 @@ def test_batch_without_events_or_with_one_row_adds_nothing(event):
 
 
 def test_events_as_integers_booleans_or_a_column_give_one_result():
-    risk, time, event = (
-        np.array([0.3, -1, 2, 0.5]),
-        np.array([2.0, 5, 1, 2]),
-        np.array([True, False, True, True]),
-    )
+    risk = np.array([0.3, -1, 2, 0.5])
+    time = np.array([2.0, 5, 1, 2])
+    event = np.array([True, False, True, True])
     forms = [event, event.astype(int), event.astype(float)[:, None]]
     assert len({(loss_of(risk, time, form).item(), c_index(risk, time, form)) for form in forms}) == 1
 

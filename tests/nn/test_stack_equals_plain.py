@@ -31,10 +31,8 @@ def make_rows(seed, count, widths):
     if "genes" in widths:
         mask = rng.random((4 + seed, widths["genes"])) < 0.4
         mask[0] = True
-        pathways, present = (
-            Pathways("genes", len(mask), np.argwhere(mask).T),
-            {"mirna": rng.random(count) < 0.8},
-        )
+        pathways = Pathways("genes", len(mask), np.argwhere(mask).T)
+        present = {"mirna": rng.random(count) < 0.8}
     return Rows(blocks, time[order], event[order], present, pathways)
 
 

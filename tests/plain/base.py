@@ -55,11 +55,9 @@ class Plain(nn.Module):
         )
 
     def masked(self, name, edges, shape):
-        layer, mask, at = (
-            nn.Linear(*shape[::-1], bias=False),
-            torch.zeros(shape),
-            tuple(torch.tensor(edges.copy())),
-        )
+        layer = nn.Linear(*shape[::-1], bias=False)
+        mask = torch.zeros(shape)
+        at = tuple(torch.tensor(edges.copy()))
         mask[at] = 1
         layer.weight.data = torch.zeros(shape).index_put(at, torch.tensor(self.weights[f"{name}.weight"]))
         self.pairs[f"{name}.weight"] = layer.weight, at

@@ -104,10 +104,8 @@ class Autoencoder(_Sigmoids):
     def __init__(self, weights, settings, layout):
         super().__init__(weights)
         depth = len(settings.widths)
-        encoder, decoder = (
-            self.chain("encoder", range(depth)),
-            self.chain("decoder", reversed(range(depth - 1))),
-        )
+        encoder = self.chain("encoder", range(depth))
+        decoder = self.chain("decoder", reversed(range(depth - 1)))
         self.network = nn.Sequential(encoder, decoder, self.linear("output"))
 
     def loss(self, blocks, rows, noise, epoch):
@@ -130,11 +128,9 @@ class Vae(Plain):
 
     def __init__(self, weights, settings, layout):
         super().__init__(weights)
-        self.settings, edges, shape = (
-            settings,
-            layout.pathways.edges,
-            (layout.pathways.count, layout.widths["genes"]),
-        )
+        self.settings = settings
+        edges = layout.pathways.edges
+        shape = (layout.pathways.count, layout.widths["genes"])
         self.pathways = self.masked("encoders.0.pathways.linear", edges, shape)
         self.pathway_norm = self.norm("encoders.0.pathways.norm")
         self.mean, self.log_variance = self.joined("encoders.0.mean"), self.joined("log_variances.0")
@@ -157,10 +153,8 @@ class Vae(Plain):
         code = mean + (log_variance / 2).exp() * (
             noise("normal", mean.shape) if noise else torch.randn_like(mean)
         )
-        genes, mirna = (
-            self.gene_norm(self.genes(self.back[0](code).relu())).sigmoid(),
-            self.back[1](code).sigmoid(),
-        )
+        genes = self.gene_norm(self.genes(self.back[0](code).relu())).sigmoid()
+        mirna = self.back[1](code).sigmoid()
         has = torch.as_tensor(rows.present["mirna"])
         error = nn.functional.binary_cross_entropy(genes, blocks["genes"], reduction="sum")
         error = error + nn.functional.binary_cross_entropy(mirna[has], blocks["mirna"][has], reduction="sum")

@@ -120,10 +120,8 @@ class Cnn(_Sequence):
 class Rnn(_Sequence):
     def __init__(self, weights, settings, layout):
         super().__init__(weights, settings, layout)
-        self.rnn, self.output = (
-            nn.RNN(settings.chunk, settings.width, batch_first=True),
-            self.linear("output"),
-        )
+        self.rnn = nn.RNN(settings.chunk, settings.width, batch_first=True)
+        self.output = self.linear("output")
         self.adopt("inward.weight", self.rnn.weight_ih_l0)
         self.adopt("inward.bias", self.rnn.bias_ih_l0)
         self.adopt("recurrent.weight", self.rnn.weight_hh_l0)

@@ -63,10 +63,8 @@ def test_model_that_tells_nobody_apart_is_at_chance_and_its_own_sentence_is_show
 
 
 def test_external_cohorts_without_a_layer_or_outcomes_get_what_they_allow(tmp_path):
-    tables, other = (
-        simulate(),
-        {name: table.rename(index="x{}".format) for name, table in simulate(60, 1).items()},
-    )
+    tables = simulate()
+    other = {name: table.rename(index="x{}".format) for name, table in simulate(60, 1).items()}
     tables |= {
         "other": other["clinical"],
         "unfollowed": other["clinical"][["age", "stage"]],

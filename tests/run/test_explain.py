@@ -71,10 +71,8 @@ def test_the_report_shows_the_explanations_and_python_loads_those_of_best(multio
     assert all(
         word in (run.path / "report.html").read_text() for word in ("PATHWAY_01", "Mean |SHAP|", "Drop in C")
     )
-    values, risks = (
-        run.shap("best", split=1),
-        run.table("predictions").query("model == 'best' and split == 1"),
-    )
+    values = run.shap("best", split=1)
+    risks = run.table("predictions").query("model == 'best' and split == 1")
     assert values.values.sum(1) + values.base_values == pytest.approx(risks.risk.to_numpy(), abs=1e-4)
 
 

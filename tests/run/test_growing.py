@@ -38,10 +38,8 @@ def survival(folder, out="run"):
 def test_raising_trials_trains_only_the_new_configurations(tmp_path, trained, sampler):
     write_study(tmp_path, models=[AUTOSURV], search={"trials": 4, "pretrain_trials": 3, "sampler": sampler})
     run(tmp_path)
-    before, heads = (
-        open_run(tmp_path / "run").table("trials"),
-        {f.key for f in trained if f.fold.valid is not None and f.parent},
-    )
+    before = open_run(tmp_path / "run").table("trials")
+    heads = {f.key for f in trained if f.fold.valid is not None and f.parent}
     trained.clear()
     run(tmp_path, "search.trials=10")
     after = open_run(tmp_path / "run").table("trials")

@@ -15,10 +15,8 @@ from raysurv.parameters import Count, OptionalShare
 from raysurv.stats.trees import forest_arrays
 from raysurv.study.space import Choice, Space
 
-_CELLS, _FEWEST_TIMES = (
-    500_000,
-    32,
-)  # rows × distinct times, which is what trying one feature at the root costs
+# Rows × distinct times, which is what trying one feature at the root costs.
+_CELLS, _FEWEST_TIMES = 500_000, 32
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -75,10 +75,8 @@ class _Network(RiskNetwork):
 
     def __init__(self, settings: Sequence[Aecox], stack: Stack) -> None:
         super().__init__()
-        self.blocks, sizes = (
-            stack.layouts[0].omics,
-            list(zip(*(member.widths for member in settings), strict=True)),
-        )
+        self.blocks = stack.layouts[0].omics
+        sizes = list(zip(*(member.widths for member in settings), strict=True))
         self.first = Joined(stack, [stack.widths(block) for block in self.blocks], sizes[0])
         self.encoder = nn.ModuleList(Linear(stack, outer, inner) for outer, inner in pairwise(sizes))
         self.dropout = nn.ModuleList(Dropout(stack, [member.dropout for member in settings]) for _ in sizes)

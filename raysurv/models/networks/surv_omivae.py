@@ -50,11 +50,9 @@ class _Joint(FineTuned):
     def __init__(self, settings: Sequence[SurvOmiVae], stack: Stack) -> None:
         vaes = Vaes([replace(member.pretrain, annealing=False) for member in settings], stack)
         super().__init__(settings, stack, vaes.encoders)
-        self.log_variances, self.decoders, self.vae_loss = (
-            vaes.log_variances,
-            vaes.decoders,
-            vaes.loss_and_means,
-        )
+        self.log_variances = vaes.log_variances
+        self.decoders = vaes.decoders
+        self.vae_loss = vaes.loss_and_means
         self.vae_weight = stack.values([member.vae_weight for member in settings]).view(-1)
 
     def loss(self, batch: Batch, measure: bool) -> Tensor:
