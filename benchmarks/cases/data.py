@@ -11,7 +11,7 @@ from sksurv.util import Surv
 from cases import Case, against
 from raysurv.cohort.read import CohortReader
 from raysurv.evaluate.curves import Forecast
-from raysurv.evaluate.metrics import Outcomes, scores, weighted_c
+from raysurv.evaluate.metrics import Outcomes, scores
 from raysurv.evaluate.scoring import score_rows
 from raysurv.evaluate.uncertainty import blocks_of
 from raysurv.features.filters import MostVariable
@@ -109,7 +109,7 @@ def metric(name, inputs):
             1,
         ),
         "uno_c": (
-            lambda: weighted_c(risk, time, event, risk**2),
+            lambda: c_index(risk, time, event, weights=risk**2),
             lambda: metrics.concordance_index_ipcw(y, y, risk, horizon),
             1,
         ),

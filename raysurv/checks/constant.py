@@ -15,5 +15,5 @@ def constant_notes(cohort: Cohort) -> list[str]:
 
 
 def _is_usable(layer: Layer) -> bool:
-    slabs = Block("", layer.values, layer.names, rows=layer.row[layer.present]).slabs()
+    slabs = Block.of("", layer).slabs()
     return any((moments(Block("", slab, layer.names[: slab.shape[1]]))[1] > 0).any() for slab in slabs)

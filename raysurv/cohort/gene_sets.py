@@ -47,10 +47,8 @@ def in_feature_names(
     features: dict[str, dict[str, None]] = defaultdict(dict)
     for matrix in matrices:
         for name, *aliases in zip(matrix.layer.names.tolist(), *matrix.aliases, strict=True):
-            # As in "TP53|7157".
-            for gene in {
-                _gene(part) for alias in (*aliases, *annotated.get(name, ())) for part in alias.split("|")
-            }:
+            parts = "|".join([*aliases, *annotated.get(name, ())]).split("|")  # as in "TP53|7157"
+            for gene in set(map(_gene, parts)):
                 for same in (gene, *id_map.get(gene, ())):
                     features[same][name] = None
     return {

@@ -8,7 +8,6 @@ import numpy as np
 
 from raysurv.evaluate.curves import Forecast
 from raysurv.nn.concordance import TIED_WITHIN, c_index
-from raysurv.nn.cox import risk_order
 from raysurv.stats.horizon import labels
 from raysurv.stats.survival import chi_square_p, hazard_ratio, log_rank, product_limit, uncensored
 
@@ -119,7 +118,7 @@ def _up_to_horizon(
         for curves in (survival, product_limit(censoring.time, censoring.event).at(times))
     )
     return {
-        "uno_c": weighted_c(risk, test.time, test.event, weights**2 * (test.time < horizon)),
+        "uno_c": c_index(risk, test.time, test.event, weights=weights**2 * (test.time < horizon)),
         "auc": aucs[-1],
         "mean_auc": aucs @ falls / falls.sum(),
         "brier": own[-1],
@@ -153,26 +152,6 @@ def _of_classes(chance: np.ndarray, test: Outcomes, horizon: float) -> dict[str,
         "f1": 2 * (said & truth).sum() / max(said.sum() + truth.sum(), 1),
         "class_auc": _aucs(chance, truth[:, None], ~truth[:, None]).item() if both else nan,
     }
-
-
-def weighted_c(risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray) -> float:
-    """Harrell's C with a weight for each event's pairs. scikit-survival's takes rows² time, and this rows × log²."""
-    order = risk_order(time, event)
-    risk, time, event, weights = risk[order], time[order], event[order], weights[order]
-    rows, place, ascending = len(risk), np.arange(len(risk)), np.sort(risk)
-    tied = np.append(False, (time[1:] == time[:-1]) & event[:-1])
-    outliving = np.maximum.accumulate(np.where(tied, 0, place)) * event  # they are the rows before this place
-    rank = np.searchsorted(ascending, risk)
-    bounds = np.stack(
-        [ascending.searchsorted(risk - TIED_WITHIN), ascending.searchsorted(risk + TIED_WITHIN, "right")]
-    )
-    halves = np.zeros(rows)
-    for bit in range(rows.bit_length()):  # those rows are one aligned block for each bit of their number
-        keys, block = np.sort((place >> bit) * (rows + 1) + rank), (outliving >> bit) - 1
-        below = np.searchsorted(keys, block * (rows + 1) + bounds) - (block << bit)
-        halves += below.sum(0) * ((outliving >> bit) & 1)
-    pairs = weights @ outliving
-    return float(weights @ halves / (2 * pairs)) if pairs else nan
 
 
 def d_calibration(survival: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, float]:

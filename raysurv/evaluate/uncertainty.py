@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from raysurv.evaluate.metrics import TITLES
+from raysurv.evaluate.metrics import OF_TIME_PREDICTORS, TITLES
 from raysurv.models.baselines.clinical_cox import ClinicalCox
 from raysurv.search.arms import BEST
 from raysurv.stats.intervals import Estimate, holm, over_patients, over_splits, wilcoxon_p
@@ -70,7 +70,7 @@ def summary_table(scores: pd.DataFrame, overlap: Overlap) -> pd.DataFrame:
 def _limits(metric: str) -> tuple[float, float]:
     if metric in ("brier_skill", "calibration_gap"):
         return -np.inf, 1
-    return 0, np.inf if metric in ("mse", "rmse", "mae", "median_error") else 1
+    return 0, np.inf if metric in OF_TIME_PREDICTORS else 1
 
 
 def comparisons_table(scores: pd.DataFrame, overlap: Overlap, with_omics: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 from raysurv.errors import UserError, some
 from raysurv.explain.tasks import SHAP, Task
 from raysurv.search.arms import BEST
-from raysurv.splits.folds import ALL_ROWS
+from raysurv.splits.folds import split_of
 from raysurv.storage.arrays import Arrays
 from raysurv.storage.folder import Folder
 from raysurv.storage.locations import Location
@@ -34,7 +34,7 @@ def read_result(run: Folder, result: Task) -> dict[int, Arrays]:
     """By split, with its blocks joined. A split whose blocks are not all there is left out."""
     folder, files, found = run / "explain" / result.folder, defaultdict(list), {}
     for name in folder.names():
-        files[name.partition(".")[0]].append(name)
+        files[split_of(name)].append(name)
     for split, names in files.items():
         if len(names) == int(names[0].split(".")[1].rpartition("-")[2]):
             parts = [folder.read_arrays(name) for name in names]
@@ -42,7 +42,7 @@ def read_result(run: Folder, result: Task) -> dict[int, Arrays]:
             if result.method in SHAP:
                 joined |= {key: parts[0][key] for key in _OF_UNITS}
                 joined["sum_variance"] = np.sum([part["sum_variance"] for part in parts], axis=0)
-            found[ALL_ROWS if split == "all-rows" else int(split.removeprefix("split-"))] = joined
+            found[split] = joined
     return dict(sorted(found.items()))
 
 

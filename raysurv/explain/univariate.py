@@ -30,7 +30,7 @@ class Scaled:
     @classmethod
     def of(cls, cohort: Cohort, name: str) -> "Scaled":
         layer, patients = cohort.layers[name], cohort.take(np.flatnonzero(cohort.layers[name].present))
-        block = Block(name, layer.values, layer.names, rows=layer.row[layer.present])
+        block = Block.of(name, layer)
         return cls(LogIfRaw().apply(LogIfRaw().fit(block, patients), block), patients)
 
     def scores(self, columns: np.ndarray) -> np.ndarray:

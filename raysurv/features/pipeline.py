@@ -103,7 +103,7 @@ def _run(
     blocks, present = [], {}
     for name, steps in plan.layers:
         layer = cohort.layers[name]
-        block = through(steps, Block(name, layer.values, layer.names, rows=layer.row[layer.present]))
+        block = through(steps, Block.of(name, layer))
         values = np.empty((len(cohort), len(block.names)), np.float32)
         values[layer.present] = block.values
         values[~layer.present] = state_of((*steps, _StandIn()), block)["mean"]

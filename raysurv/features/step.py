@@ -15,7 +15,7 @@ from raysurv.nn.rows import Pathways
 from raysurv.stats.sums import Columns, over_columns
 
 if TYPE_CHECKING:
-    from raysurv.cohort.cohort import Cohort
+    from raysurv.cohort.cohort import Cohort, Layer
 
 State = dict[str, np.ndarray]
 
@@ -32,6 +32,11 @@ class Block:
     names: np.ndarray
     pathways: Pathways | None = None
     rows: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, name: str, layer: Layer) -> Self:
+        """The rows that have the layer."""
+        return cls(name, layer.values, layer.names, rows=layer.row[layer.present])
 
     def __len__(self) -> int:
         return len(self.matrix if self.rows is None else self.rows)

@@ -51,6 +51,7 @@ class OmicsModel(Model):
     """Each layer goes through islands, then the `preprocess` preset with its scaler, then `reduce`."""
 
     derived: ClassVar[tuple[str, ...]] = ("by_layer",)
+    needs_omics: ClassVar[bool] = False
 
     preprocess: Literal["robust", "paper"] = "robust"
     islands: bool = False
@@ -75,16 +76,14 @@ class OmicsModel(Model):
     def most_features(self) -> int:
         return min([self.max_features, *(step.MOST_FEATURES for step in self._reduction())])
 
-    def require_omics(self, inputs: Inputs) -> None:
-        if not inputs.layers:
-            raise UserError(
-                f"{self.name} needs an omics layer. Name one under cohort.omics and the model's omics."
-            )
-
     def for_layer(self, layer: str) -> Self:
         return replace(self, **{name: value for own, name, value in self.by_layer if own == layer})
 
     def features(self, inputs: Inputs) -> FeaturePlan:
+        if self.needs_omics and not inputs.layers:
+            raise UserError(
+                f"{self.name} needs an omics layer. Name one under cohort.omics and the model's omics."
+            )
         own = {layer: self.for_layer(layer) for layer in inputs.layers}
         if any(model.islands for model in own.values()) and not inputs.annotated:
             raise UserError(

@@ -10,12 +10,12 @@ from raysurv.nn.stack import by_member
 TIED_WITHIN = 1e-8
 
 
-def concordance(risk: Tensor, sets: RiskSets) -> Tensor:
+def concordance(risk: Tensor, sets: RiskSets, weights: Tensor | None = None) -> Tensor:
     """The share of comparable pairs in which the earlier event has the higher risk.
 
     risk: (members, rows). Returns (members,), NaN without a comparable pair or with a risk that is not
     finite. As in scikit-survival, an event is comparable with every later row and with censorings at
-    its own time, and risks within 1e-8 of each other count half.
+    its own time, and risks within 1e-8 of each other count half. weights: (members, rows), of each event's pairs.
     """
     members, rows = risk.shape
     begin, end = (by_member(x.squeeze(1), members) for x in sets.outlived_by())
@@ -28,11 +28,14 @@ def concordance(risk: Tensor, sets: RiskSets) -> Tensor:
     lower = torch.searchsorted(ascending, own - TIED_WITHIN)
     not_higher = torch.searchsorted(ascending, own + TIED_WITHIN, right=True)
     halves = _count_below(rank, begin, end, torch.cat([lower, not_higher], 1))
-    return (halves.double() / (2 * comparable.sum(1))).where(risk.isfinite().all(1), torch.nan)
+    if weights is not None:
+        own = weights.gather(1, events)
+        halves, comparable = halves * own.repeat(1, 2), comparable * own
+    return (halves.sum(1).double() / (2 * comparable.sum(1))).where(risk.isfinite().all(1), torch.nan)
 
 
 def _count_below(rank: Tensor, begin: Tensor, end: Tensor, bound: Tensor) -> Tensor:
-    """Over all queries of a member, how many of `rank[begin:end]` are under `bound`.
+    """For each query of each member, how many of `rank[begin:end]` are under `bound`.
 
     A wavelet matrix: bit by bit from the top, the ranks are stably split by that bit, and each query
     follows the stretch that still agrees with its bound.
@@ -49,13 +52,21 @@ def _count_below(rank: Tensor, begin: Tensor, end: Tensor, bound: Tensor) -> Ten
         side = bound_is_one * (rows + 1)
         begin, end = moved.gather(1, begin + side), moved.gather(1, end + side)
         rank = torch.empty_like(rank).scatter_(1, moved.gather(1, place[:-1] + is_one * (rows + 1)), rank)
-    return count.sum(1)
+    return count
 
 
-def c_index(risk: np.ndarray, time: np.ndarray, event: np.ndarray, strata: np.ndarray | None = None) -> float:
+def c_index(
+    risk: np.ndarray,
+    time: np.ndarray,
+    event: np.ndarray,
+    strata: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> float:
     """`concordance` for one model, with rows in any order. With strata, only pairs within one count."""
     order = risk_order(time, event, strata)
-    risks, *outcome = (
-        torch.from_numpy(np.ravel(x)[order])[None] for x in (risk, time, event, strata) if x is not None
-    )
-    return concordance(risks, RiskSets.of(*outcome)).item()
+
+    def row(x: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ravel(x)[order])[None]
+
+    sets = RiskSets.of(*(row(x) for x in (time, event, strata) if x is not None))
+    return concordance(row(risk), sets, None if weights is None else row(weights)).item()

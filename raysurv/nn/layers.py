@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import sqrt
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
+from raysurv.nn.batches import Batch
+from raysurv.nn.rows import CLINICAL
 from raysurv.nn.stack import Layer, Sizes, Stack, by_group, by_member
 
 Start = Literal["torch", "glorot", "zero"]
@@ -69,6 +71,19 @@ class Risk(Linear):
 
     def __init__(self, stack: Stack, inputs: Sizes) -> None:
         super().__init__(stack, inputs, stack.same(1), bias=False, start="zero")
+
+
+class ClinicalRisk(Risk):
+    """Covariates that join a network linearly, at its output."""
+
+    @classmethod
+    def of(cls, stack: Stack) -> Self | None:
+        return cls(stack, stack.widths(CLINICAL)) if CLINICAL in stack.layouts[0].widths else None
+
+
+def plus_clinical(risk: Tensor, clinical: ClinicalRisk | None, batch: Batch) -> Tensor:
+    """(members, rows), from (members, 1, rows)."""
+    return (risk if clinical is None else risk + clinical(batch.blocks[CLINICAL])).squeeze(1)
 
 
 class Joined(nn.Module):

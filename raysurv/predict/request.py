@@ -11,6 +11,7 @@ import pandas as pd
 
 from raysurv.cohort.newcomers import DAYS, Newcomers, read_newcomers
 from raysurv.errors import UserError, nearest
+from raysurv.evaluate.metrics import OF_TIME_PREDICTORS
 from raysurv.predict import validation
 from raysurv.predict.guards import FEWEST_FEATURES
 from raysurv.predict.model import SavedModel, Tolerance
@@ -115,6 +116,6 @@ def _why_not_scored(new: Newcomers) -> str:
 
 
 def _in_unit(scores: pd.DataFrame, factor: float) -> pd.DataFrame:
-    powers = dict.fromkeys(("horizon", "class_horizon", "rmse", "mae", "median_error"), 1) | {"mse": 2}
+    powers = dict.fromkeys(("horizon", "class_horizon", *OF_TIME_PREDICTORS), 1) | {"mse": 2}
     divisor = factor ** scores.metric.map(powers).fillna(0)
     return scores.assign(**{name: scores[name] / divisor for name in ("value", "lower", "upper")})

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from raysurv.evaluate.metrics import TITLES
+from raysurv.evaluate.metrics import OF_TIME_PREDICTORS, TITLES
 from raysurv.evaluate.uncertainty import WITH_OMICS, Overlap
 from raysurv.report.parts import BLUE, GREY, RED, WIDTH, Grid, Part, Picture, cell, panels, short, title
 from raysurv.results.gather import BEST, CLINICAL_COX, Results
@@ -20,7 +20,7 @@ _MAIN = ("c_index", "c_index_within_strata", "uno_c", "auc", "integrated_brier")
 _GROUPS = {
     "More scores up to the horizon": ("mean_auc", "brier", "brier_skill", "calibration_gap"),
     "Classifiers, on the patients whose class is known": ("accuracy", "f1", "class_auc"),
-    "Predicted times, on the patients with an event": ("mse", "rmse", "mae", "median_error"),
+    "Predicted times, on the patients with an event": OF_TIME_PREDICTORS,
 }
 
 

@@ -12,7 +12,7 @@ from raysurv.fitting.fit import Fit
 from raysurv.plan import Plan
 from raysurv.refit.refits import Refit
 from raysurv.search.trials import Selection
-from raysurv.splits.folds import ALL_ROWS, label
+from raysurv.splits.folds import split_of
 from raysurv.store.run_folder import RunFolder, search_file
 
 CURVE_COLUMNS = ["model", "split", "stage", "epoch", "loss", "validation"]
@@ -21,8 +21,7 @@ CURVE_COLUMNS = ["model", "split", "stage", "epoch", "loss", "validation"]
 def _saved(run: RunFolder) -> Iterator[tuple[str, int, dict[str, Any]]]:
     for arm in (run.folder / "search").names():
         for name in (run.folder / "search" / arm).names():
-            number = name.removesuffix(".json").removeprefix("split-")
-            split = ALL_ROWS if number == label(ALL_ROWS) else int(number)
+            split = split_of(name)
             yield arm, split, run.folder.read_json(search_file(arm, split))
 
 

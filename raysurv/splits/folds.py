@@ -44,3 +44,9 @@ class TrainingSet:
 
 def label(split: int) -> str:
     return "all-rows" if split == ALL_ROWS else f"split-{split}"
+
+
+def split_of(name: str) -> int:
+    """From the name of a file that begins with a `label`."""
+    own = name.partition(".")[0]
+    return ALL_ROWS if own == label(ALL_ROWS) else int(own.removeprefix("split-"))

@@ -46,9 +46,9 @@ def delimited(table: pd.DataFrame, separator: str) -> bytes:
     return table.assign(**guarded).to_csv(sep=separator, index=False).encode()
 
 
-def require_format(path: Path, formats: tuple[str, ...] = FORMATS) -> None:
-    if path.suffix.lower() not in formats:
-        raise UserError(f"--out {path}: end the name with {' or '.join(formats)}.")
+def require_format(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise UserError(f"--out {path}: end the name with {' or '.join(FORMATS)}.")
 
 
 def write_tables(path: Path, tables: Mapping[str, pd.DataFrame]) -> list[Path]:

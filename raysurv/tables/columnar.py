@@ -14,7 +14,7 @@ _CELLS_AT_A_TIME = 50_000_000
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    # With its unit, so never a number.
+    # A duration is written with its unit, and so is never a number.
     if pa.types.is_nested(column.type) or pa.types.is_duration(column.type):
         column = pa.chunked_array([[None if x is None else str(x) for x in column.to_pylist()]], pa.string())
     return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")

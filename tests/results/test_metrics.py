@@ -88,7 +88,7 @@ def test_censoring_at_an_events_time_outlives_it_and_two_events_do_not_compare()
     for event, expected in [([1, 1, 0], 1), ([0, 1, 1], 0), ([1, 0, 1], 0.5)]:
         test = Outcomes(time, np.array(event, bool))
         assert metrics.scores(Forecast(risk, risk > 1, None), test, test, 9)["c_index"] == expected
-        assert metrics.weighted_c(risk, time, test.event, np.ones(3)) == expected
+        assert metrics.c_index(risk, time, test.event, weights=np.ones(3)) == expected
     assert survival.product_limit(time, np.array([True, False, False])).at(1.0) == pytest.approx(2 / 3)
 
 

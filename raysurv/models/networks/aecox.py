@@ -7,16 +7,14 @@ from typing import Annotated, ClassVar, Self
 
 from torch import Tensor, nn
 
-from raysurv.features.step import FeaturePlan, Step
-from raysurv.models.base import Inputs
+from raysurv.features.step import Step
 from raysurv.models.neural import NeuralModel
 from raysurv.models.wide import expression_steps
 from raysurv.nn.batches import Batch
 from raysurv.nn.cox import cox_loss
-from raysurv.nn.layers import Dropout, Joined, Linear, Risk, tanh
+from raysurv.nn.layers import ClinicalRisk, Dropout, Joined, Linear, Risk, plus_clinical, tanh
 from raysurv.nn.network import RiskNetwork
 from raysurv.nn.reconstruction import MeanSquaredError
-from raysurv.nn.rows import CLINICAL
 from raysurv.nn.stack import Stack
 from raysurv.parameters import Count, Penalty, Probability, Rule
 from raysurv.study.space import Choice, Range, Space
@@ -31,6 +29,7 @@ class Aecox(NeuralModel):
     """A symmetric autoencoder, with a Cox layer on its code."""
 
     name: ClassVar[str] = "aecox"
+    needs_omics: ClassVar[bool] = True
     space: ClassVar[Space] = {
         "layers": Choice(0, 2),
         "reconstruction": Range(0.3, 0.95, "uniform"),
@@ -58,10 +57,6 @@ class Aecox(NeuralModel):
     def paper_steps(self) -> tuple[Step, ...]:
         return expression_steps(self.most_features())
 
-    def features(self, inputs: Inputs) -> FeaturePlan:
-        self.require_omics(inputs)
-        return super().features(inputs)
-
     def structure(self) -> Hashable:
         return self.layers
 
@@ -84,7 +79,7 @@ class _Network(RiskNetwork):
         self.last = nn.ModuleList(Linear(stack, sizes[0], stack.widths(block)) for block in self.blocks)
         self.errors = [MeanSquaredError(stack, block) for block in self.blocks]
         self.output = Risk(stack, sizes[-1])
-        self.clinical = Risk(stack, stack.widths(CLINICAL)) if CLINICAL in stack.layouts[0].widths else None
+        self.clinical = ClinicalRisk.of(stack)
         self.share = stack.values([member.reconstruction for member in settings]).view(-1)
 
     def code_and_risk(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -92,9 +87,7 @@ class _Network(RiskNetwork):
         for dropout, linear in zip(self.dropout, self.encoder, strict=False):
             code = linear(dropout(code.relu()))
         risk = self.output(self.dropout[-1](tanh(code)))
-        return code, (
-            risk if self.clinical is None else risk + self.clinical(batch.blocks[CLINICAL])
-        ).squeeze(1)
+        return code, plus_clinical(risk, self.clinical, batch)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.code_and_risk(batch)[1]

@@ -7,15 +7,12 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from raysurv.features.step import FeaturePlan
-from raysurv.models.base import Inputs
 from raysurv.models.neural import NeuralModel
 from raysurv.models.pathways import PathwayModel, gene_block, pathway_counts, pathway_linear
 from raysurv.nn.batches import Batch
 from raysurv.nn.cox import cox_loss
-from raysurv.nn.layers import Dropout, Joined, Linear, Risk, tanh
+from raysurv.nn.layers import ClinicalRisk, Dropout, Joined, Linear, Risk, plus_clinical, tanh
 from raysurv.nn.network import RiskNetwork
-from raysurv.nn.rows import CLINICAL
 from raysurv.nn.stack import Stack
 from raysurv.parameters import Count, OptionalCount, Penalty, Probability, Rate
 from raysurv.study.space import Choice, Space
@@ -28,6 +25,7 @@ class CoxPasnet(PathwayModel, NeuralModel):
     """A masked pathway layer and two sparse tanh layers; covariates join at the output."""
 
     name: ClassVar[str] = "cox_pasnet"
+    needs_omics: ClassVar[bool] = True
     space: ClassVar[Space] = {"lr": Choice(3e-4, 1e-3, 5e-3), "l2": Choice(1e-3, 1e-2, 5e-2, 2e-1)}
 
     width: Count = 100
@@ -39,10 +37,6 @@ class CoxPasnet(PathwayModel, NeuralModel):
     lr: Rate = 1e-3
     l2: Penalty = 1e-2
     epochs: Count = 300
-
-    def features(self, inputs: Inputs) -> FeaturePlan:
-        self.require_omics(inputs)
-        return super().features(inputs)
 
     def structure(self) -> Hashable:
         return self.coding_every
@@ -68,7 +62,7 @@ class _Network(RiskNetwork):
         self.dropout = Dropout(stack, [member.dropout for member in settings])
         self.second = Linear(stack, width, last)
         self.output = Risk(stack, last)
-        self.clinical = Risk(stack, stack.widths(CLINICAL)) if CLINICAL in stack.layouts[0].widths else None
+        self.clinical = ClinicalRisk.of(stack)
 
     def inputs(self, batch: Batch) -> list[Tensor]:
         xs = [tanh(self.pathways(batch.blocks[self.genes])), *(batch.blocks[block] for block in self.others)]
@@ -79,7 +73,7 @@ class _Network(RiskNetwork):
 
     def risk(self, hidden: Tensor, batch: Batch) -> Tensor:
         risk = self.output(tanh(self.second(hidden)))
-        return (risk if self.clinical is None else risk + self.clinical(batch.blocks[CLINICAL])).squeeze(1)
+        return plus_clinical(risk, self.clinical, batch)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.risk(self.hidden(self.inputs(batch)), batch)

@@ -38,6 +38,7 @@ class DeepOmicsSurv(SequenceModel):
     l2: Penalty = 1e-2
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.filters % self.heads:
             raise UserError(
                 f"filters is {self.filters}, but must be a multiple of heads, which is {self.heads}."

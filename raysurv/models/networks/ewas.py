@@ -14,11 +14,11 @@ from raysurv.features.step import FeaturePlan, Step
 from raysurv.models.base import Inputs, Stage
 from raysurv.models.neural import NeuralModel, NeuralStage
 from raysurv.nn.batches import Batch
-from raysurv.nn.layers import BatchNorm, Dropout, Linear, Risk
+from raysurv.nn.layers import BatchNorm, ClinicalRisk, Dropout, Linear, Risk, plus_clinical
 from raysurv.nn.network import Network, Reconstruction, RiskNetwork
 from raysurv.nn.optim import Kind
 from raysurv.nn.reconstruction import MeanSquaredError
-from raysurv.nn.rows import CLINICAL, JOINT
+from raysurv.nn.rows import JOINT
 from raysurv.nn.stack import Sizes, Stack
 from raysurv.parameters import BatchSize, Count, Probability, Rate
 
@@ -48,6 +48,7 @@ class Ewas(NeuralModel):
     """Ward clusters through sigmoid layers that autoencoders pretrain, then the Cox loss."""
 
     name: ClassVar[str] = "ewas"
+    needs_omics: ClassVar[bool] = True
 
     clusters: Count = 128
     embedding: Count = 16
@@ -68,7 +69,6 @@ class Ewas(NeuralModel):
         return MostVariable(self.most_features()), BetaValues()
 
     def features(self, inputs: Inputs) -> FeaturePlan:
-        self.require_omics(inputs)
         return replace(super().features(inputs), joint=(WardMeans(self.clusters),))
 
     def most_features(self) -> int:
@@ -135,10 +135,8 @@ class _Survival(RiskNetwork):
         self.encoder = _Encoder(widths, stack)
         self.dropout = Dropout(stack, [member.dropout for member in settings])
         self.risk = Risk(stack, stack.same(widths[-1]))
-        self.clinical = None
-        if CLINICAL in stack.layouts[0].widths:
-            self.clinical = Risk(stack, stack.widths(CLINICAL))
+        self.clinical = ClinicalRisk.of(stack)
 
     def forward(self, batch: Batch) -> Tensor:
         risk = self.risk(self.dropout(self.encoder(batch)))
-        return (risk if self.clinical is None else risk + self.clinical(batch.blocks[CLINICAL])).squeeze(1)
+        return plus_clinical(risk, self.clinical, batch)

@@ -6,8 +6,6 @@ from typing import ClassVar, Self
 
 from torch import Tensor
 
-from raysurv.features.step import FeaturePlan
-from raysurv.models.base import Inputs
 from raysurv.models.networks.autosurv import AutoSurv, FineTuned
 from raysurv.models.networks.pathway_vae import Vaes
 from raysurv.nn.batches import Batch
@@ -23,6 +21,7 @@ class SurvOmiVae(AutoSurv):
     """AUTOSurv whose whole VAE goes on training beside the survival layer."""
 
     name: ClassVar[str] = "surv_omivae"
+    needs_omics: ClassVar[bool] = True
     derived: ClassVar[tuple[str, ...]] = (*AutoSurv.derived, "finetune")
     space: ClassVar[Space] = {
         "lr": Choice(2e-3, 1e-2),
@@ -34,10 +33,6 @@ class SurvOmiVae(AutoSurv):
     vae_weight: Penalty = 0.1  # the VAE's loss is a sum over features, and so dwarfs the Cox loss
     lr: Rate = 5e-3
     epochs: Count = 200
-
-    def features(self, inputs: Inputs) -> FeaturePlan:
-        self.require_omics(inputs)
-        return super().features(inputs)
 
     @classmethod
     def network(cls, settings: Sequence[Self], stack: Stack) -> RiskNetwork:
