@@ -15,17 +15,16 @@ from torch import nn
 
 
 def cox_fit(network, optimizer, config, fold):
-    """The validation C after the last epoch."""
+    """The validation C after each of the epochs `scored`."""
     train, valid = fold["train"], fold["valid"]
-    model = CoxPH(network, optimizer)
+    model, scores = CoxPH(network, optimizer), []
     outcome = train["time"].astype("f"), train["event"].astype("f")
-    model.fit(train["x"], outcome, config["batch_size"] or len(train["x"]), config["epochs"], verbose=False)
-    risk = model.predict(valid["x"])[:, 0]
-    return (
-        concordance_index_censored(valid["event"], valid["time"], risk)[0]
-        if np.isfinite(risk).all()
-        else np.nan
-    )
+    for epochs in np.diff([0, *config["scored"]]).tolist():
+        model.fit(train["x"], outcome, config["batch_size"] or len(train["x"]), epochs, verbose=False)
+        risk = model.predict(valid["x"])[:, 0]
+        sound = np.isfinite(risk).all()
+        scores.append(concordance_index_censored(valid["event"], valid["time"], risk)[0] if sound else np.nan)
+    return np.array(scores)
 
 
 def optimizer_for(config):

@@ -14,6 +14,8 @@ from math import ceil
 from multiprocessing import Process
 from pathlib import Path
 
+import numpy as np
+
 
 @cache
 def load(folder):
@@ -37,7 +39,7 @@ def run_trial(folder, number):
     peer_fits = prepared(number)
     kind, config, folds = load(folder)[number]
     began = time.time()
-    score = sum(getattr(peer_fits, kind)(config, fold) for fold in folds) / len(folds)
+    score = np.mean([getattr(peer_fits, kind)(config, fold) for fold in folds], 0).max().item()
     Path(folder, f"{number}.json").write_text(
         json.dumps({"began": began, "ended": time.time(), "score": score})
     )

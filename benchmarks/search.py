@@ -1,10 +1,11 @@
 """Times `raysurv run` beside Ray Tune + pycox and Optuna + pycox, on the same fits and two cores.
 
-usage: search.py DATA reference|deepsurv|autosurv|ewas|finetuning [--sample N] [--epochs N]
+usage: search.py DATA reference|deepsurv|autosurv|ewas|finetuning [--sample N] [--epochs N] [--keep best]
 
 raysurv is timed as a whole process, with its all-rows search and its refits. A peer is timed on a sample of
 the five outer splits' trials, on features that are ready, and its whole time is its start-up plus the
-mean trial's time × the trials / 2 cores. Both sides train every fit to its last epoch.
+mean trial's time × the trials / 2 cores. Both sides train every fit to its last epoch, and score
+it there; with `--keep best`, they score a trial at the best of the epochs that raysurv looks at.
 
 `finetuning` searches 12 configurations on each encoder of `ewas` with 1,024 clusters. raysurv first pretrains
 its encoders, for 5 epochs a depth; the peers are given theirs.
@@ -27,6 +28,7 @@ import peer_fits
 import yaml
 
 from raysurv.features.pipeline import Features
+from raysurv.nn.loop import looks
 from raysurv.plan import make_plan
 from raysurv.study.load import load_study
 
@@ -35,9 +37,9 @@ GRID = {"lr": [1e-4, 3e-4, 1e-3, 3e-3], "l2": [1e-4, 1e-3, 1e-2, 1e-1], "dropout
 FINETUNING = {"lr": [3e-5, 1e-4, 3e-4], "l2": [0.0, 1e-3], "dropout": [0.1, 0.3]}
 
 
-def study_for(workload, data, scratch, epochs=None, early_stopping=False):
+def study_for(workload, data, scratch, epochs=None, early_stopping=False, keep="last"):
     glioma, kirc = data / "cohorts/tcga-glioma-methylation", data / "cohorts/tcga-kirc"
-    search, model = {"scheduler": "none"}, {"model": workload, "space": {"keep": "last"}}
+    search, model = {"scheduler": "none"}, {"model": workload, "space": {}}
     cohort = {"root": str(kirc), "omics": {"mrna": "mrna.parquet", "mirna": "mirna.parquet"}}
     if workload == "reference":
         pd.read_parquet(glioma / "methylation.parquet").iloc[:, :129].to_parquet(scratch / "cpgs.parquet")
@@ -49,7 +51,6 @@ def study_for(workload, data, scratch, epochs=None, early_stopping=False):
             "optimizer": "adam",
             "batch_size": 32,
             "epochs": 150,
-            "keep": "last",
         }
         model = {"model": "deepsurv", "space": fixed | GRID}
     elif workload == "ewas":  # two arms, so that `best` asks for the inner fits of its one-point space
@@ -57,7 +58,7 @@ def study_for(workload, data, scratch, epochs=None, early_stopping=False):
         model["compare"] = {"embedding": [16, 32]}
     elif workload == "finetuning":
         cohort = {"root": str(glioma), "omics": {"methylation": "methylation.parquet"}}
-        space = {"clusters": 1024, "keep": "last"} | FINETUNING
+        space = {"clusters": 1024} | FINETUNING
         model, search["sampler"] = {"model": "ewas", "pretrain": {"epochs": 5}, "space": space}, "grid"
     else:
         cohort |= {"covariates": ["age", "sex", "race", "stage", "grade"]}
@@ -65,7 +66,8 @@ def study_for(workload, data, scratch, epochs=None, early_stopping=False):
     if epochs:
         search["max_epochs"] = epochs
     if early_stopping:
-        search["scheduler"], model["space"]["keep"] = "halving", "best"
+        search["scheduler"], keep = "halving", "best"
+    model["space"]["keep"] = keep
     cohort |= {"clinical": "clinical.csv", "time_unit": "months"}
     (scratch / "study.yaml").write_text(
         yaml.safe_dump({"cohort": cohort, "models": [model], "search": search}, sort_keys=False)
@@ -104,6 +106,7 @@ def peer_trials(plan, sample, pretrained=False):
         arm, config = arms[row.model], json.loads(row.config)
         model = arm.model(config)
         kind, settings = model.name, asdict(model) | {"widths": getattr(model, "widths", ())}
+        settings["scored"] = sorted(looks(model.epochs)) if model.keep == "best" else [model.epochs]
         if kind == "autosurv":
             kind, settings = ("vae", settings["pretrain"]) if row.stage == "pretrain" else ("head", settings)
         if (kind, row.split) not in ready:
@@ -122,16 +125,17 @@ def main():
     parser.add_argument("workload", choices=["reference", "deepsurv", "autosurv", "ewas", "finetuning"])
     parser.add_argument("--sample", type=int, default=32, help="trials of three fits that each peer runs")
     parser.add_argument("--epochs", type=int, help="at most this many, to try the benchmark out")
+    parser.add_argument("--keep", choices=["last", "best"], default="last")
     arguments = parser.parse_args()
     finetuning = arguments.workload == "finetuning"
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        study = study_for(arguments.workload, arguments.data, scratch, arguments.epochs)
+        study = study_for(arguments.workload, arguments.data, scratch, arguments.epochs, keep=arguments.keep)
         ours = timed("-m", "raysurv", "run", study, "--out", scratch / "run")
         trials = pd.read_parquet(scratch / "run/tables/trials.parquet")
         training = trials.seconds.sum() / 2
         trials = trials.query("split >= 0 and model != 'clinical_cox'")
-        on_encoders = finetuning or arguments.workload == "autosurv"  # those of one split are prepared
+        on_encoders = arguments.workload == "autosurv"  # those of one split are prepared
         pool = trials.query("split == 0") if on_encoders else trials
         sample = pool.groupby("stage").sample(frac=min(1, arguments.sample / len(pool)), random_state=0)
         print(f"{arguments.workload}: {3 * len(trials)} fits, of which a peer runs {3 * len(sample)}")

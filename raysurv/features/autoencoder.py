@@ -52,4 +52,4 @@ class _Network(Reconstruction):
         self.error = MeanSquaredError(stack, JOINT)
 
     def loss(self, batch: Batch, measure: bool) -> Tensor:
-        return self.error(self.decoder(tanh(self.encoder(batch.blocks[JOINT]))), batch)
+        return self.error(self.decoder(tanh(self.encoder(batch.blocks[JOINT]))), batch, measure)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from raysurv.nn.rows import Rows
 
@@ -20,6 +21,13 @@ _MOST_ROWS = 3000  # the change of basis takes rows² × features
 def dimensions(features: int, rows: int) -> int:
     """The inputs that the first layer is left with. A small saving does not repay the change of basis."""
     return rows + 1 if 3 * rows < 2 * features and rows <= _MOST_ROWS else features
+
+
+def coordinates(x: Tensor) -> Tensor:
+    """(rows, rows), lower triangular: the rows of x, which is float64, in an orthonormal basis of their span."""
+    gram = torch.from_numpy(x.numpy() @ x.numpy().T)  # NumPy knows that it is symmetric
+    gram.diagonal().add_(_JITTER * (1 + gram.diagonal().mean()))
+    return torch.linalg.cholesky(gram)
 
 
 class RowSpace:
@@ -33,9 +41,7 @@ class RowSpace:
         x = torch.from_numpy(np.vstack([rows.joined() for rows in sets]))
         self.basis = None
         if dimensions(x.shape[1], len(x)) < x.shape[1]:
-            gram = x.double() @ x.double().T
-            gram.diagonal().add_(_JITTER * (1 + gram.diagonal().mean()))
-            factor = torch.linalg.cholesky(gram)
+            factor = coordinates(x.double())
             self.basis = torch.linalg.solve_triangular(factor, x.double(), upper=False).float()
             x = torch.nn.functional.pad(factor.float(), (0, 1))
         self.sets = []

@@ -6,16 +6,17 @@ from itertools import groupby
 from typing import ClassVar, Self
 
 import numpy as np
+import torch
 
 from raysurv import limits
 from raysurv.models.baselines.shared import Shared
 from raysurv.models.estimated import Linear
 from raysurv.models.preparation import OmicsModel
 from raysurv.nn.cox import Ties
+from raysurv.nn.row_space import coordinates
 from raysurv.nn.rows import CLINICAL, Rows
 from raysurv.nn.stack import Weights
 from raysurv.parameters import Rate
-from raysurv.stats.axes import principal_axes
 from raysurv.stats.cox import CoxRegression
 from raysurv.study.space import Choice, Space
 
@@ -33,17 +34,21 @@ class CoxPh(Linear, Shared, OmicsModel):
 
     @classmethod
     def estimate_all(cls, settings: Sequence[Self], train: Rows, seed: int) -> Iterable[Weights]:
-        """A ridge solution lies in the span of the rows, so wide omics is first turned onto its principal axes."""
-        x = train.joined()
+        """A ridge solution lies in the span of the rows, so wide omics is fitted in a basis of that span."""
+        from scipy.linalg import solve_triangular
+
+        x = train.joined().astype(np.float64)
         omics, clinical = np.hsplit(x, [x.shape[1] - len(train.blocks.get(CLINICAL, ()))])
         limits.require_at_most("patients and features both", min(omics.shape), cls.name, "Lower max_features")
-        axes = principal_axes(omics, len(x)) if omics.shape[1] > len(x) else None
-        columns = (x if axes is None else np.hstack([omics @ axes, clinical])).T
+        spanned = coordinates(torch.from_numpy(omics)).numpy() if omics.shape[1] > len(x) else None
+        columns = (x if spanned is None else np.hstack([spanned, clinical])).T
         counts = len(columns) - clinical.shape[1], clinical.shape[1]
         for ties, models in groupby(settings, lambda model: model.ties):
             penalties = (np.repeat([float(model.l2), model.clinical_l2], counts) for model in models)
             for fitted in CoxRegression(train.time, train.event, train.strata, ties).ridges(
                 columns, penalties
             ):
-                turned, plain = np.split(fitted, counts[:1])
-                yield {"coefficients": fitted if axes is None else np.concatenate([axes @ turned, plain])}
+                own, plain = np.split(fitted, counts[:1])
+                if spanned is not None:
+                    own = solve_triangular(spanned, own, "T", lower=True) @ omics
+                yield {"coefficients": np.concatenate([own, plain])}

@@ -83,10 +83,10 @@ class _Autoencoder(nn.Module):
     def code(self, batch: Batch) -> Tensor:
         return tanh(self.encoder.through([self.corrupt(batch.blocks[self.block])]))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, measure: bool) -> Tensor:
         """The loss. Held-out rows are judged by their reconstruction alone."""
         code = self.code(batch)
-        error = self.error(self.decoder.through([code]), batch)
+        error = self.error(self.decoder.through([code]), batch, measure)
         return (
             error + self.sparsity * row_mean(code.abs(), batch.shares[self.block]) if self.training else error
         )
@@ -98,7 +98,7 @@ class _Autoencoders(Reconstruction):
         self.parts = nn.ModuleList(_Autoencoder(block, settings, stack) for block in stack.layouts[0].omics)
 
     def loss(self, batch: Batch, measure: bool) -> Tensor:
-        return torch.stack([part(batch) for part in self.parts]).sum(0)
+        return torch.stack([part(batch, measure) for part in self.parts]).sum(0)
 
 
 class _Classifiers(FusedNetwork):
