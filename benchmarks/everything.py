@@ -24,6 +24,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
 
+os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # as in a run's workers; torch reads it once
+
 import psutil
 import torch
 from cases import commands, data, explanations, training

@@ -35,6 +35,10 @@ _SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the searcher keeps to the size of the cluster
 }
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch's large tensors
+}
 _REAPER = """
 import contextlib, os, shutil, sys
 sys.stdin.read()  # until the parent is gone
@@ -52,8 +56,8 @@ def connected(address: str | None) -> Iterator[bool]:
     Gives whether it is its own.
     """
     address = address or os.environ.get("RAY_ADDRESS") or "local"
-    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address == "local" else {}
-    with _environment(_SETTINGS | loopback), TemporaryDirectory(prefix="raysurv-") as home:
+    settings = _SETTINGS | (_LOCAL if address == "local" else {})
+    with _environment(settings), TemporaryDirectory(prefix="raysurv-") as home:
         import ray
 
         if ray.is_initialized():
