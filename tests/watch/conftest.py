@@ -1,9 +1,11 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from time import monotonic, sleep
 
 import pytest
@@ -79,6 +81,7 @@ def served():
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
         ) as process:
             try:
                 yield (
