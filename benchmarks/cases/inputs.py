@@ -13,7 +13,7 @@ from raysurv.cohort.cohort import Cohort, Layer
 from raysurv.plan import Reading, make_plan
 from raysurv.study.schema import Study
 
-_FACTORS, _MIRNA = 23, 211
+_FACTORS, _MIRNA, _IN_SETS = 23, 211, 20_010
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,16 @@ def simulate(size):
             own = values[:, factor::_FACTORS]
             own += factors[:, [factor]] * rng.random(own.shape[1], np.float32)
         values *= rng.uniform(0.3, 1.3, count).astype("f")
+        values[:, _IN_SETS:] *= 0.5  # so that a variance filter leaves the gene sets their genes
         values += 8
         row = rows if name == "genes" else np.where(rows % 10 == 3, -1, rows)
         names = np.array([f"{name}{i}" for i in range(count)])
         layers[name] = Layer(names, values.round(3, out=values), row)
     genes = layers["genes"].names
     sets = {
-        f"set{k}": tuple(dict.fromkeys(rng.choice(genes[k % _FACTORS :: _FACTORS][:870], count).tolist()))
+        f"set{k}": tuple(
+            dict.fromkeys(rng.choice(genes[k % _FACTORS :: _FACTORS][: _IN_SETS // _FACTORS], count).tolist())
+        )
         for k, count in enumerate(rng.integers(20, 150, min(size.features // 13, 1_531)))
     }
     covariates = pd.DataFrame({"age": age, "stage": rng.choice(["i", "ii", "iii", "iv"], size.patients)})
