@@ -106,7 +106,8 @@ class Auto(Estimated, OmicsModel):
         if not parts:
             return "The same risk for every patient, as no input varies or no event was observed."
         listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-        return f"A Cox model of {listed}, each shown with the standard deviation of its log hazard ratio."
+        shown = "each shown" if len(parts) > 1 else "shown"
+        return f"A Cox model of {listed}, {shown} with the standard deviation of its log hazard ratio."
 
 
 def _network_weights(weights: Weights) -> Weights:
