@@ -47,7 +47,10 @@ class Folder:
 
     def names(self) -> list[str]:
         """What the folder holds, less files that are still being written."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        try:
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        except FileNotFoundError:  # Arrow still raises it if the folder is made just after it looked
+            return []
         return sorted(info.base_name for info in found if not info.base_name.startswith("."))
 
     def read(self, name: str) -> bytes:
